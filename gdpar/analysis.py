@@ -1,0 +1,24 @@
+"""A fitted model put through the battery."""
+
+from gdpar.core.provenance import describe
+from gdpar.core.records import Verdict
+from gdpar.core.threads import one_thread
+from gdpar.diagnostics.battery import run_battery
+from gdpar.estimation.curves import curves
+from gdpar.estimation.fitted import Fitted
+from gdpar.report import Report
+
+
+def report_on(fitted: Fitted, exploratory: bool = False) -> Report:
+    spec = fitted.spec
+    with one_thread():
+        evidence = [outcome.evidence() for outcome in fitted.outcomes]
+        panel = run_battery(evidence, spec.plan, spec.seed, spec.n_jobs)
+    checks = [outcome.identifiability for outcome in fitted.outcomes]
+    model, family = "; ".join(spec.formulas), ", ".join(spec.families)
+    return Report.of(
+        panel.but(curves=curves(fitted) if panel.convergence.converged else []),
+        identifiability=max(checks, key=lambda check: check.verdict == Verdict.CAUTION),
+        provenance=describe(fitted.table, model, family, spec.path, spec.seed),
+        exploratory=exploratory,
+    )

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, the plan, clean input, evidence and result records."""

@@ -1,0 +1,58 @@
+"""Array types and the few array idioms that every layer uses."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+# A family's parameters by name, on the link scale, plus "trials" where it has them. Each value
+# is a scalar or an array that broadcasts against the outcome.
+Params: TypeAlias = dict[str, Any]
+
+
+def take(params: Params, rows: Any) -> Params:
+    """The parameters of some rows; scalars stay scalars."""
+    return {name: value[rows] if np.ndim(value) else value for name, value in params.items()}
+
+
+def sum_by(codes: Array, values: Array, size: int) -> Array:
+    """Sum a vector, or the rows of a matrix, within each code."""
+    if values.ndim == 1:
+        return np.bincount(codes, values, size)
+    from scipy.sparse import csc_array
+
+    n = len(codes)
+    return np.asarray(csc_array((np.ones(n), codes, np.arange(n + 1)), (size, n)) @ values)
+
+
+def mean_by(codes: Array, values: Array, size: int) -> Array:
+    """Average a vector, or the rows of a matrix, within each code; zero for absent codes."""
+    return (sum_by(codes, values, size).T / np.maximum(np.bincount(codes, minlength=size), 1)).T
+
+
+def renumber(codes: Array) -> tuple[Array, Array]:
+    """The codes that occur, and the same codes numbered from zero in the same order."""
+    present = np.bincount(codes) > 0
+    return np.flatnonzero(present), (np.cumsum(present) - 1)[codes]
+
+
+def standardise(values: Array) -> Array:
+    """Columns with mean zero and standard deviation one; constant columns become zero."""
+    centred = values - values.mean(axis=0)
+    spread = np.sqrt((centred**2).mean(axis=0))
+    return np.asarray(centred / np.where(spread > 0, spread, 1.0))
+
+
+def canonical_order(columns: list[Array]) -> Array:
+    """A shuffle that depends only on the rows' contents, not on their order or units.
+
+    Everything random downstream is seeded and works by position, so this one ordering makes
+    results independent of how the user's rows happened to be sorted.
+    """
+    rng = np.random.default_rng(0)
+    key = np.zeros(len(columns[0]))
+    for column, weight in zip(columns, rng.uniform(1, 2, len(columns))):
+        low, high = float(column.min()), float(column.max())
+        key += (column - low) * (weight / ((high - low) or 1.0))
+    return np.argsort(key)[rng.permutation(len(key))]

@@ -1,0 +1,111 @@
+"""One column of the user's data, reduced to plain numbers or a plain factor."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from gdpar.core.errors import InputError
+
+# Whole numbers stored as text are codes when they take no more values than this.
+MAX_TEXT_CODES = 20
+
+
+def plain(value: Any) -> Any:
+    """A NumPy scalar as its Python equivalent, so that messages and JSON show it cleanly."""
+    if isinstance(value, tuple):
+        return tuple(map(plain, value))
+    return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+
+
+def first_row(values: pd.Series, bad: Any) -> str:
+    """Words that locate the first offending cell of a column."""
+    at = int(np.argmax(bad))
+    return f"{plain(values.iloc[at])!r} in row {plain(values.index[at])!r}"
+
+
+def is_text(values: pd.Series) -> bool:
+    return not is_factor(values) and types.is_string_dtype(values.dtype)
+
+
+def is_factor(values: pd.Series) -> bool:
+    return isinstance(values.dtype, pd.CategoricalDtype)
+
+
+def is_missing(values: pd.Series) -> Any:
+    """Gaps, including cells that hold nothing but white space."""
+    missing = values.isna().to_numpy()
+    if types.is_float_dtype(values.dtype) and not isinstance(values.dtype, np.dtype):
+        return missing | np.isnan(values.to_numpy(float, na_value=np.nan))
+    if is_text(values) or is_factor(values):
+        blank = [v for v in _distinct(values) if isinstance(v, str) and not v.strip()]
+        return missing | values.isin(blank).to_numpy(bool) if blank else missing
+    return missing
+
+
+def _distinct(values: pd.Series) -> Any:
+    try:
+        return values.unique()
+    except (TypeError, NotImplementedError):
+        raise InputError(f"Column {values.name!r} holds lists or other nested values.") from None
+
+
+def as_factor(values: pd.Series) -> pd.Series:
+    """A categorical of the levels that occur: in the user's order if given, else sorted."""
+    if is_factor(values):
+        levels = values.cat.remove_unused_categories().cat.categories.tolist()
+    else:
+        levels = _distinct(values).tolist()
+        try:
+            levels.sort()
+        except TypeError:
+            levels.sort(key=str)
+    index = pd.Index(levels, tupleize_cols=False)
+    codes = index.get_indexer(pd.Index(values.to_numpy(), tupleize_cols=False))
+    return pd.Series(pd.Categorical.from_codes(codes, index), values.index, name=values.name)
+
+
+def as_numbers(values: pd.Series) -> pd.Series:
+    """Finite floats, or an error that shows the first cell that is not one."""
+    numbers = values
+    if not types.is_numeric_dtype(values.dtype) or types.is_complex_dtype(values.dtype):
+        numbers = pd.to_numeric(values.astype(str), errors="coerce")
+    floats = numbers.to_numpy(float, na_value=np.nan)
+    if not np.isfinite(floats).all():
+        raise InputError(
+            f"Column {values.name!r} should hold finite numbers, but has "
+            f"{first_row(values, ~np.isfinite(floats))}. Correct that cell or make it missing."
+        )
+    return pd.Series(floats, values.index, name=values.name, copy=False)
+
+
+def as_variable(values: pd.Series, categorical: bool = False) -> pd.Series:
+    """A model variable without gaps: whole numbers, floats or a factor.
+
+    `categorical` says that the formula wraps the column in `C()`, so text is never a number.
+    """
+    kind = types.infer_dtype(values) if values.dtype == object else ""
+    if is_factor(values) or types.is_bool_dtype(values.dtype) or kind == "boolean":
+        return as_factor(values)
+    if types.is_numeric_dtype(values.dtype) or kind in ("integer", "floating", "decimal"):
+        numbers = as_numbers(values)
+        # C(month) should name its levels 2, 3, ... and not 2.0, 3.0, ...
+        return numbers.astype(int) if categorical and (numbers % 1 == 0).all() else numbers
+    if categorical:
+        return as_factor(values)
+    if not is_text(values) or kind in ("date", "datetime"):
+        raise InputError(
+            f"Column {values.name!r} holds dates or durations. Pass it as time=, or convert it "
+            "to a number (days since the start, say) to use it in the formula."
+        )
+    return as_numbers(values) if _reads_as_numbers(values) else as_factor(values)
+
+
+def _reads_as_numbers(values: pd.Series) -> bool:
+    distinct = pd.Series(_distinct(values)).astype(str)
+    # Decimal commas and units count as numbers here, so that they end in an error, not a factor.
+    numeric = distinct.str.fullmatch(r"\s*[-+$€£<>]?\s*[\d.,' ]*\d\.?(?:[eE][-+]?\d+)?\s*%?\s*")
+    if numeric.all():
+        return len(distinct) > MAX_TEXT_CODES or not distinct.str.isdigit().all()
+    return bool(numeric.mean() > 0.5 and values.astype(str).isin(distinct[numeric]).mean() > 0.8)

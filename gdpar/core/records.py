@@ -1,0 +1,247 @@
+"""The results of the battery, as frozen records. Renderers and storage read only these."""
+
+import datetime
+from enum import StrEnum
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, computed_field
+from pydantic.json_schema import SkipJsonSchema
+
+from gdpar.core.plan import Plan
+
+CONDITIONS = ("hom", "reg", "clos")
+
+
+def _json_label(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_json_label(part) for part in value]
+    if isinstance(value, datetime.date):
+        return value.isoformat()
+    return value if value is None or isinstance(value, bool | int | float | str) else str(value)
+
+
+# An index label, group label or time: the user's own object in Python, plain data in JSON.
+Label = Annotated[Any, PlainSerializer(_json_label, when_used="json")]
+# Held in memory and in a saved fit, but never written to JSON, HTML or Markdown as data.
+Held = Annotated[SkipJsonSchema[Any], Field(exclude=True, repr=False)]
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    CAUTION = "caution"
+    FAIL = "fail"
+    NOT_ASSESSED = "not_assessed"
+
+
+class GlobalVerdict(StrEnum):
+    VALID = "valid"
+    CONDITIONALLY_VALID = "conditionally_valid"
+    INVALID = "invalid"
+    NOT_ASSESSED = "not_assessed"
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Test(Record):
+    """One test within a condition. Its p-value is not corrected for the others."""
+
+    name: str
+    statistic: float
+    pvalue: float
+    pvalue_se: float | None = None
+    """The Monte Carlo standard error, where the p-value was simulated."""
+    critical_value: float | None = None
+
+
+class Estimate(Record):
+    estimate: float
+    se: float
+    lower: float
+    upper: float
+
+
+class Population(Record):
+    """A class, a regime, or the bulk or subgroup, described on its own."""
+
+    label: str
+    rows: int
+    share: float
+    reference: Estimate
+    """On the link scale, at the pooled covariate distribution."""
+    coefficients: dict[str, float] = {}
+    """Its own value of each coefficient that differs from the pooled model's."""
+
+
+class Override(Record):
+    computed: Verdict
+    reason: str
+
+
+class Condition(Record):
+    verdict: Verdict
+    finding: str
+    """One line: what was found, what would have been found, or why nothing could be tested."""
+    pvalue: float | None = None
+    """Corrected over the condition's tests."""
+    size: float | None = None
+    """The root mean square departure, in residual standard deviations."""
+    tests: list[Test] = []
+    remedy: str | None = None
+    populations: list[Population] = []
+    detectable: float | None = None
+    """The smallest violation that would Fail four times in five, as `finding` words it."""
+    explained_by: str | None = None
+    """The other condition whose remedy removes this one's alarm."""
+    overridden: Override | None = None
+
+    @property
+    def alarmed(self) -> bool:
+        return self.verdict in (Verdict.CAUTION, Verdict.FAIL)
+
+
+class Hom(Condition):
+    bic_difference: float | None = None
+    """The best single population's BIC less the mixture's: positive favours classes."""
+    silhouette: float | None = None
+    explaining_column: str | None = None
+    labels: Held = None
+    """A Series of class labels on the user's index, or None."""
+    membership: Held = None
+    """A frame of each row's probability of each class, or None."""
+    trace: Held = None
+    """A `DeviationTrace`."""
+
+
+class Break(Record):
+    time: Label
+    """The first time of the new regime."""
+    lower: Label
+    upper: Label
+    probability: float
+    """BOCPD's posterior probability of a change near this time."""
+
+    @property
+    def interval(self) -> tuple[Any, Any]:
+        return self.lower, self.upper
+
+
+class Reg(Condition):
+    breaks: list[Break] = []
+    labels: Held = None
+    """A Series of regime labels on the user's index, or None."""
+    trace: Held = None
+    """A `WindowTrace`."""
+
+
+class Contrast(Record):
+    """One covariate, or one level of a factor, among the extremes and in the bulk."""
+
+    covariate: str
+    subgroup: float
+    bulk: float
+    difference: Estimate
+    """In standard deviations of the covariate, with a bootstrap interval."""
+    pvalue: float
+
+
+class Clos(Condition):
+    members: list[Label] = []
+    profile: list[Contrast] = []
+    """Of the members where there is a subgroup, otherwise of the extremes."""
+    labels: Held = None
+    """A Series of "bulk" and "subgroup" on the user's index, or None."""
+
+
+class Identifiability(Record):
+    verdict: Verdict = Verdict.NOT_ASSESSED
+    finding: str = "the model was fitted elsewhere"
+    smallest_eigenvalue: float | None = None
+    condition_number: float | None = None
+
+
+class Convergence(Record):
+    converged: bool = True
+    finding: str = "converged"
+    """With `converged` false, the cause."""
+    details: dict[str, float] = {}
+    """The path's own figures, by the name that the panel shows: R-hat, seed stability, ..."""
+    dormant: list[str] = []
+    """AMM components that a network left unused."""
+
+
+class Note(Record):
+    """Everyday misfit, or something else worth knowing that is no violation."""
+
+    kind: str
+    text: str
+
+
+class Rows(Record):
+    used: int
+    dropped: int = 0
+    gaps: dict[str, int] = {}
+    """Unusable cells by column."""
+    units: int | None = None
+
+
+class Provenance(Record):
+    """What was diagnosed, and with what."""
+
+    model: str = ""
+    family: str = ""
+    source: str = ""
+    """The path, or the outside model's class."""
+    weights: str | None = None
+    seed: int = 0
+    fingerprint: str = ""
+    """A hash of the rows in use. It ignores their order."""
+    versions: dict[str, str] = {}
+
+
+class Panel(Record):
+    """Everything that the battery found for one model."""
+
+    schema_version: Literal[1] = 1
+    hom: Hom
+    reg: Reg
+    clos: Clos
+    reference: float | None = None
+    """The mean parameter's pooled reference, on the link scale."""
+    link: str = "identity"
+    rows: Rows
+    identifiability: Identifiability = Identifiability()
+    convergence: Convergence = Convergence()
+    notes: list[Note] = []
+    plan: Plan = Plan()
+    exploratory: bool = False
+    groups: dict[Label, Self] = {}
+    coordinates: dict[str, Self] = {}
+    provenance: Provenance = Provenance()
+    curves: Held = ()
+    """The `Curve` of each smooth term."""
+
+    @property
+    def conditions(self) -> dict[str, Condition]:
+        return {name.upper(): getattr(self, name) for name in CONDITIONS}
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def verdict(self) -> GlobalVerdict:
+        verdicts = [condition.verdict for condition in self.conditions.values()]
+        if Verdict.FAIL in verdicts or verdicts.count(Verdict.CAUTION) >= 2:
+            return GlobalVerdict.INVALID
+        if set(verdicts) == {Verdict.PASS}:
+            return GlobalVerdict.VALID
+        if set(verdicts) == {Verdict.NOT_ASSESSED}:
+            return GlobalVerdict.NOT_ASSESSED
+        return GlobalVerdict.CONDITIONALLY_VALID
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def plan_hash(self) -> str:
+        return self.plan.hash

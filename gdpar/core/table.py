@@ -1,0 +1,257 @@
+"""The one place where a user's frame becomes clean rows."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from gdpar.core.arrays import Array, canonical_order, renumber
+from gdpar.core.columns import as_factor, as_numbers, as_variable, first_row, is_factor, is_missing
+from gdpar.core.errors import InputError, unknown
+from gdpar.core.times import time_codes
+
+WeightKind = Literal["precision", "frequency"]
+MAX_ROWS = 50_000_000
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A time, unit or group column: a code per row, and the user's label for each code."""
+
+    name: str
+    codes: Array
+    labels: pd.Index
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: Any) -> "Coded":
+        present, codes = renumber(self.codes[rows])
+        return Coded(self.name, codes, self.labels[present])
+
+    @classmethod
+    def of(cls, values: pd.Series) -> "Coded":
+        factor = as_factor(values).cat
+        return cls(str(values.name), factor.codes.to_numpy(np.intp), factor.categories)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows without gaps, sorted by time and otherwise in an order that their contents fix."""
+
+    frame: pd.DataFrame
+    """The model's variables, on a range index."""
+    position: Array
+    """Where each row stands in the user's frame. Frequency weights repeat a position."""
+    index: pd.Index
+    """The user's whole index."""
+    time: Coded | None = None
+    unit: Coded | None = None
+    group: Coded | None = None
+    weights: Array | None = None
+    """Precision weights. Frequency weights have been spent on repeating rows."""
+    weight_kind: WeightKind | None = None
+    weight_name: str | None = None
+    dropped: dict[str, int] = field(default_factory=dict)
+    """The count of unusable cells in each column that has some."""
+    rows_dropped: int = 0
+    spare: pd.DataFrame | None = None
+    """The user's other columns, by the user's positions: candidates to explain a finding."""
+
+    def __len__(self) -> int:
+        return len(self.position)
+
+    def take(self, rows: Array) -> "Table":
+        """Some rows, by ascending positions or a mask, with their codes renumbered."""
+        frame = self.frame.iloc[rows].reset_index(drop=True)
+        for name in (name for name in frame if is_factor(frame[name])):
+            frame[name] = frame[name].cat.remove_unused_categories()
+        return replace(
+            self,
+            frame=frame,
+            position=self.position[rows],
+            time=self.time.take(rows) if self.time else None,
+            unit=self.unit.take(rows) if self.unit else None,
+            group=self.group.take(rows) if self.group else None,
+            weights=None if self.weights is None else self.weights[rows],
+            dropped={},
+            rows_dropped=0,
+        )
+
+    def user_order(self) -> tuple[Array, pd.Index]:
+        """One table row for each of the user's rows in use, in the user's order, and its label."""
+        row_at = np.full(len(self.index), -1)
+        row_at[self.position] = np.arange(len(self))
+        used = row_at >= 0
+        return row_at[used], self.index if used.all() else self.index[used]
+
+    def series(self, values: Any, name: str) -> pd.Series:
+        """Values by table row, put back on the user's index."""
+        rows, index = self.user_order()
+        return pd.Series(values[rows], index, name=name)
+
+    def labels_of(self, rows: Array) -> list[Any]:
+        """The user's index labels of some table rows, in the user's order."""
+        return list(self.index[np.unique(self.position[rows])].tolist())
+
+    def locate(self, values: Any, bad: Any) -> str:
+        """Words for the first of the user's rows, among the `bad` ones, with its value."""
+        rows, index = self.user_order()
+        return first_row(pd.Series(np.asarray(values)[rows], index), np.asarray(bad)[rows])
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """A pandas view of a pandas or Polars frame or an Arrow table."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    import narwhals
+
+    try:
+        return narwhals.from_native(data, eager_only=True).to_pandas()
+    except TypeError:
+        raise InputError(
+            f"data must be a pandas or Polars frame or an Arrow table, not {type(data).__name__}."
+        ) from None
+
+
+def column(frame: pd.DataFrame, name: Any) -> pd.Series:
+    """One column, or an index level, by name."""
+    if name not in frame.columns:
+        if name is not None and name in frame.index.names:
+            return pd.Series(frame.index.get_level_values(name), frame.index, name=name)
+        raise unknown("column", name, frame.columns)
+    values = frame[name]
+    if values.ndim > 1:
+        raise InputError(f"The data has {values.shape[1]} columns named {name!r}. Rename them.")
+    return values
+
+
+def aligned(frame: pd.DataFrame, source: Any, role: str) -> pd.Series:
+    """A column by name, or values that line up with the rows; a Series aligns by its index."""
+    if isinstance(source, str) or np.ndim(source) == 0:
+        return column(frame, source)
+    if isinstance(source, pd.Series):
+        name = role if source.name is None else source.name
+        if source.index.equals(frame.index):
+            return source.rename(name)
+        if not source.index.is_unique or not source.index.isin(frame.index).any():
+            raise InputError(f"The index of {role} does not line up with the data's index.")
+        return source.reindex(frame.index).rename(name)
+    if np.ndim(source) != 1 or len(source) != len(frame):
+        raise InputError(
+            f"{role} must be a column name or one value for each of the {len(frame)} rows."
+        )
+    return pd.Series(source, frame.index, name=role)
+
+
+def clean(
+    data: Any,
+    variables: Sequence[str],
+    *,
+    categorical: Collection[str] = (),
+    time: Any = None,
+    unit: Any = None,
+    group: Any = None,
+    weights: Any = None,
+    weight_kind: WeightKind = "precision",
+) -> Table:
+    """Drop rows with gaps, once for all columns in use, and reduce those columns to plain types."""
+    frame = as_frame(data)
+    used = {name: column(frame, name) for name in variables}
+    given = {"time": time, "unit": unit, "group": group, "weights": weights}
+    roles = {role: aligned(frame, v, role) for role, v in given.items() if v is not None}
+    keep, dropped = _complete_rows(len(frame), [*used.values(), *roles.values()])
+    if "weights" in roles:
+        roles["weights"] = _weights(roles["weights"], keep, weight_kind)
+        weightless = keep & (roles["weights"] == 0).to_numpy()
+        if weightless.any():
+            dropped[f"{roles['weights'].name} (zero)"] = int(weightless.sum())
+            keep &= ~weightless
+    if not keep.any():
+        gaps = ", ".join(f"{name!r} {count}" for name, count in dropped.items())
+        raise InputError(f"No complete rows are left. Gaps: {gaps}." if gaps else "No rows.")
+    if not keep.all():
+        used, roles = ({k: v[keep] for k, v in part.items()} for part in (used, roles))
+
+    values = {name: as_variable(v, name in categorical) for name, v in used.items()}
+    coded: dict[str, Coded] = {
+        role: Coded.of(roles[role]) for role in ("unit", "group") if role in roles
+    }
+    if "unit" in coded and len(coded["unit"]) == keep.sum():
+        del coded["unit"]  # one row each: the rows are the individuals already
+    if "time" in roles:
+        coded["time"] = Coded(str(roles["time"].name), *time_codes(roles["time"]))
+    amounts = roles["weights"].to_numpy() if "weights" in roles else None
+    order = _row_order(int(keep.sum()), values.values(), coded, amounts, weight_kind)
+    taken = {*variables, *(series.name for series in roles.values())}
+    ordered = {role: replace(c, codes=c.codes[order]) for role, c in coded.items()}
+    return Table(
+        pd.DataFrame(
+            {name: v.array.take(order) for name, v in values.items()},
+            pd.RangeIndex(len(order)),
+            copy=False,
+        ),
+        np.flatnonzero(keep)[order],
+        frame.index,
+        ordered.get("time"),
+        ordered.get("unit"),
+        ordered.get("group"),
+        weights=amounts[order] if amounts is not None and weight_kind == "precision" else None,
+        weight_kind=None if amounts is None else weight_kind,
+        weight_name=None if amounts is None else str(roles["weights"].name),
+        dropped=dropped,
+        rows_dropped=int((~keep).sum()),
+        spare=frame.loc[:, ~frame.columns.isin(taken) & ~frame.columns.duplicated(keep=False)],
+    )
+
+
+def _complete_rows(n: int, columns: list[pd.Series]) -> tuple[Array, dict[str, int]]:
+    keep, dropped = np.ones(n, bool), {}
+    for values in columns:
+        missing = is_missing(values)
+        if missing.any():
+            dropped[str(values.name)] = int(missing.sum())
+            keep &= ~missing
+    return keep, dropped
+
+
+def _weights(values: pd.Series, keep: Array, kind: WeightKind) -> pd.Series:
+    numbers = as_numbers(values[keep])
+    if (numbers < 0).any():
+        raise InputError(f"Weights {values.name!r} have {first_row(numbers, numbers < 0)}.")
+    if kind == "frequency" and (numbers % 1 != 0).any():
+        raise InputError(
+            f"Frequency weights count rows, but {values.name!r} has "
+            f"{first_row(numbers, numbers % 1 != 0)}."
+        )
+    if kind == "frequency" and numbers.sum() > MAX_ROWS:
+        raise InputError(
+            f"Frequency weights {values.name!r} stand for {numbers.sum():,.0f} rows; the limit is "
+            f"{MAX_ROWS:,}. For survey or precision weights pass weight_kind='precision'."
+        )
+    filled = np.zeros(len(values))
+    filled[keep] = numbers
+    return pd.Series(filled, values.index, name=values.name)
+
+
+def _row_order(
+    n: int,
+    variables: Iterable[pd.Series],
+    coded: dict[str, Coded],
+    weights: Array | None,
+    kind: WeightKind,
+) -> Array:
+    columns = [(v.cat.codes if is_factor(v) else v).to_numpy() for v in variables]
+    columns += [c.codes for c in coded.values()] or [np.zeros(n)]
+    if weights is not None and kind == "frequency":
+        rows = np.repeat(np.arange(len(weights)), weights.astype(int))
+        order = rows[canonical_order([values[rows] for values in columns])]
+    elif "time" in coded and len(coded["time"]) == n:
+        return np.argsort(coded["time"].codes)
+    else:
+        order = canonical_order(columns if weights is None else [*columns, weights])
+    if "time" in coded:
+        order = order[np.argsort(coded["time"].codes[order], kind="stable")]
+    return order

@@ -1,0 +1,63 @@
+"""The time column, ordered by instant and kept in the user's own type."""
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from gdpar.core.arrays import Array
+from gdpar.core.columns import as_numbers, first_row, is_factor, is_text
+from gdpar.core.errors import InputError
+
+_DAY_AND_MONTH = r"\s*\d{1,2}[./-]\d{1,2}[./-]\d{2,4}\b"
+
+
+def instants(values: pd.Series) -> pd.Series:
+    """A version of a gap-free time column that sorts by instant."""
+    if is_factor(values):
+        if values.cat.ordered:
+            return values
+        values = values.astype(values.cat.categories.dtype)
+    if types.is_numeric_dtype(values.dtype):
+        as_numbers(values)
+    if not is_text(values):
+        return values
+    if types.infer_dtype(values) in ("date", "period", "integer", "floating", "decimal"):
+        return values
+    text = values.astype(str).str.strip()
+    if pd.to_numeric(text, errors="coerce").notna().mean() > 0.5:
+        return as_numbers(values)
+    if text.str.match(_DAY_AND_MONTH).any():
+        return _day_and_month(text)
+    parsed = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
+    if parsed.isna().any():
+        raise InputError(
+            f"Time column {values.name!r} has {first_row(values, parsed.isna())}, which is neither "
+            "a number nor an ISO date (2024-03-31). Convert dates with pandas.to_datetime and "
+            "their format; make named episodes an ordered categorical."
+        )
+    return parsed
+
+
+def _day_and_month(text: pd.Series) -> pd.Series:
+    """Dates such as 31/03/2024, read only where exactly one order of day and month fits all."""
+    iso = [
+        text.str.replace(r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4})\b", order, regex=True)
+        for order in (r"\3-\2-\1", r"\3-\1-\2")
+    ]
+    readings = [pd.to_datetime(t, format="ISO8601", errors="coerce", utc=True) for t in iso]
+    complete = [reading for reading in readings if reading.notna().all()]
+    if len(complete) != 1:
+        raise InputError(
+            f"Time column {text.name!r} has dates such as {text.iloc[0]!r}, where day and month "
+            "could be swapped. Give the format, as in pandas.to_datetime(column, "
+            "format='%d/%m/%Y'), or write them as ISO dates (2024-03-31)."
+        )
+    return complete[0]
+
+
+def time_codes(values: pd.Series) -> tuple[Array, pd.Index]:
+    """Each row's rank among the distinct times, and those times as the user wrote them."""
+    codes, distinct = pd.factorize(instants(values), sort=True)
+    row_of = np.empty(len(distinct), int)
+    row_of[codes] = np.arange(len(codes))
+    return codes, pd.Index(values.iloc[row_of])

@@ -1,0 +1,47 @@
+"""The arrays behind a report's plots. They are summaries, of a size that ignores the row count."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from gdpar.core.arrays import Array
+
+
+@dataclass(frozen=True)
+class DeviationTrace:
+    """A histogram of individuals' deviations, against one population's simulated envelope."""
+
+    edges: Array
+    counts: Array
+    """One row per class; a single row where there are no classes."""
+    lower: Array
+    upper: Array
+    """The 95% envelope of each bin's total count."""
+    among: str
+    """Either "rows" or "units"."""
+
+
+@dataclass(frozen=True)
+class WindowTrace:
+    """References in sliding windows, and the probability of a change through time."""
+
+    time: pd.Index
+    """The middle of each window, in the user's type."""
+    reference: Array
+    se: Array
+    pooled: float
+    change_time: pd.Index
+    change_probability: Array
+    """The posterior probability that a regime starts at each `change_time`."""
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A fitted smooth or varying coefficient, with a pointwise 95% band."""
+
+    term: str
+    variable: str
+    at: Array
+    estimate: Array
+    lower: Array
+    upper: Array

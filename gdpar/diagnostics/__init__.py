@@ -1,0 +1,1 @@
+"""The validity battery: statistics on arrays, the three conditions, and the verdict."""

@@ -1,0 +1,219 @@
+"""`gdpar()` and the `Fit` that it returns."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from os import PathLike
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, Literal
+
+import pandas as pd
+
+from gdpar.analysis import report_on
+from gdpar.core.errors import InputError, unknown
+from gdpar.core.plan import Plan, checked_plan
+from gdpar.core.settings import Settings
+from gdpar.core.table import Table, WeightKind
+from gdpar.core.threads import one_thread
+from gdpar.estimation import tables
+from gdpar.estimation.fitted import Fitted, estimate
+from gdpar.estimation.predict import Limits, predict
+from gdpar.estimation.spec import Spec
+from gdpar.render.summary import summary_text
+from gdpar.report import Report
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from gdpar.estimation.comparison import Comparison
+    from gdpar.remedies.conformal import Calibration
+    from gdpar.remedies.contrast import ThinnedContrast
+    from gdpar.remedies.monitor import Monitor
+
+Interval = Literal["confidence", "prediction", "conformal"]
+
+
+def gdpar(
+    formula: str | Sequence[str],
+    data: Any,
+    *,
+    family: str | Sequence[str] = "gaussian",
+    path: str = "vcm",
+    time: Any = None,
+    unit: Any = None,
+    group: Any = None,
+    weights: Any = None,
+    weight_kind: WeightKind | None = None,
+    plan: Plan | None = None,
+    seed: int = 0,
+    options: Settings | None = None,
+    n_jobs: int = 1,
+) -> "Fit":
+    """Fit theta_i = theta_ref + Delta(x_i, theta_ref), and test whether theta_ref means anything.
+
+    Args:
+        formula: Such as "y ~ s(age) + dose". A list adds formulas for further parameters
+            ("sigma ~ z") or further outcomes.
+        data: A pandas or Polars frame, or an Arrow table. It is never changed.
+        family: The outcome's distribution; with several outcomes, one name or one for each.
+        path: "vcm" (splines), "bayes" (PyMC) or "hyper" (torch).
+        time: The column that orders the rows. Without it REG is not assessed.
+        unit: The column that names the individual, where individuals have several rows.
+        group: A column, or labels aligned with the rows: one reference and panel for each.
+        weights: A column, or numbers aligned with the rows.
+        weight_kind: "precision" (a row's variance is divided by its weight) or "frequency" (a
+            row stands for that many). By default, whole weights on a discrete outcome are
+            frequencies and all others are precisions.
+        plan: The battery's settings.
+        seed: Fixes everything random.
+        options: The path's own settings. Another path ignores them.
+        n_jobs: joblib workers for the panels of groups and for refits.
+    """
+    started = perf_counter()
+    spec = Spec(
+        _as_tuple(formula), _as_tuple(family), path, options, checked_plan(plan, seed), seed, n_jobs
+    )
+    table = spec.table(data, time, unit, group, weights, weight_kind)
+    return Fit.of(spec, table, started=started)
+
+
+def load(path: str | PathLike[str]) -> "Fit":
+    """Reopen a fit that `Fit.save` wrote. No code in the file is ever run."""
+    from gdpar import storage
+
+    fitted, panel, timings = storage.load(path)
+    return Fit(fitted, Report.of(panel), timings)
+
+
+def compare(fit_a: "Fit", fit_b: "Fit", folds: int = 5) -> "Comparison":
+    """Whether the more flexible of two fits to the same rows found real structure."""
+    from gdpar.estimation.comparison import compare_fitted
+
+    return compare_fitted(fit_a._fitted, fit_b._fitted, folds)
+
+
+def _as_tuple(value: Any) -> tuple[str, ...]:
+    return tuple(value) if isinstance(value, list | tuple) and value else (value,)
+
+
+class Fit:
+    """A fitted model with its `report`."""
+
+    def __init__(self, fitted: Fitted, report: Report, timings: dict[str, float]) -> None:
+        self._fitted = fitted
+        self.report = report
+        self.timings = timings
+
+    @classmethod
+    def of(
+        cls, spec: Spec, table: Table, exploratory: bool = False, started: float | None = None
+    ) -> "Fit":
+        started = started or perf_counter()
+        with one_thread():
+            fitted = estimate(spec, table)
+        between = perf_counter()
+        report = report_on(fitted, exploratory)
+        return cls(fitted, report, {"fit": between - started, "battery": perf_counter() - between})
+
+    @cached_property
+    def theta_ref(self) -> pd.DataFrame:
+        """The population's mean parameter on the link scale, by coordinate (and group)."""
+        return tables.theta_ref(self._fitted)
+
+    @cached_property
+    def theta(self) -> pd.DataFrame:
+        """Each row's parameter, `theta_ref + delta`, without offsets or its own deviation."""
+        return tables.theta(self._fitted)
+
+    @cached_property
+    def delta(self) -> pd.DataFrame:
+        """The part of each row's parameter that its covariates explain."""
+        return tables.delta(self._fitted)
+
+    @cached_property
+    def deviation(self) -> pd.DataFrame:
+        """Each unit's random effect or, without units, each row's quantile residual."""
+        return tables.deviation(self._fitted)
+
+    @cached_property
+    def coef(self) -> pd.DataFrame:
+        """Coefficients by term, in the data's own units."""
+        return tables.coef(self._fitted)
+
+    @cached_property
+    def constants(self) -> dict[str, float]:
+        """The parameters without a formula, such as sigma, and the sd among units."""
+        return tables.constants(self._fitted)
+
+    def summary(self) -> str:
+        """The model, its references and coefficients, and the panel."""
+        facts = [
+            f"the event is {problem.formula.name} = {problem.event}"
+            for problem in (outcome.problem for outcome in self._fitted.outcomes)
+            if problem.event is not None
+        ]
+        facts.append(", ".join(f"{name} {value:.4g}" for name, value in self.constants.items()))
+        return summary_text(self.report, facts, self.theta_ref, self.coef)
+
+    def predict(
+        self, new: Any, interval: Interval | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """The mean outcome for new rows and, with `interval`, its `lower` and `upper` limits."""
+        if not 0 < level < 1:
+            raise InputError(f"level must lie between 0 and 1, not {level!r}.")
+        kinds: dict[str | None, Limits | None] = {
+            None: None,
+            "confidence": lambda _, prediction: prediction.confidence(level),
+            "prediction": lambda _, prediction: prediction.prediction(level),
+            "conformal": lambda k, prediction: self._conformal[k].limits(prediction, level),
+        }
+        if interval not in kinds:
+            raise unknown("interval", interval, kinds)
+        return predict(self._fitted, new, kinds[interval])
+
+    @cached_property
+    def _conformal(self) -> "list[Calibration]":
+        from gdpar.remedies.conformal import calibrate
+
+        return calibrate(self._fitted, self.report)
+
+    def contrast(
+        self, classes: int = 2, *, tau: float = 0.5, noise: float | None = None
+    ) -> "ThinnedContrast":
+        """Test the difference between groups found in the data, by data thinning.
+
+        Args:
+            classes: How many groups to look for.
+            tau: The share of the information that is spent on finding them.
+            noise: The known sigma (Gaussian) or shape (gamma, negbin). By default it comes from
+                the one-population fit.
+        """
+        from gdpar.remedies.contrast import thinned_contrast
+
+        return thinned_contrast(self._fitted, classes, tau, noise)
+
+    def monitor(self, alpha: float | None = None) -> "Monitor":
+        """Watch arriving rows. The chance of ever raising a false alarm is at most `alpha`."""
+        from gdpar.remedies.monitor import Monitor
+
+        return Monitor(self._fitted, self.report, alpha)
+
+    @cached_property
+    def idata(self) -> Any:
+        """The posterior as ArviZ data, on the Bayesian path."""
+        from gdpar.estimation.posterior import inference_data
+
+        return inference_data(self._fitted)
+
+    def plot(self, which: str = "overview") -> "Figure":
+        """A Matplotlib figure: "overview", "hom", "reg", "clos" or "curves"."""
+        return self.report.plot(which)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit and its report to one file, which `gdpar.load` reopens."""
+        from gdpar import storage
+
+        storage.save(path, self._fitted, self.report, self.timings)
+
+    def __repr__(self) -> str:
+        source = self.report.provenance
+        return f"<Fit {source.model!r}, {source.family}, {source.source}: {self.report.verdict}>"

@@ -1,0 +1,1 @@
+"""The model: formulas, designs, families, identifiability and the penalised solver."""

@@ -1,0 +1,183 @@
+"""One parameter's right side as centred, scaled columns that can be rebuilt on new rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gdpar.core.arrays import Array
+from gdpar.core.columns import is_factor
+from gdpar.core.errors import IdentifiabilityError
+from gdpar.core.table import Table
+from gdpar.model.formula import Basis, RightSide, SmoothTerm
+from gdpar.model.splines import Spline
+from gdpar.model.terms import Expression, Terms, check_cells
+
+CHUNK = 4096  # rows at a time, so that a smooth's temporaries stay in the processor's cache
+
+
+@dataclass(frozen=True)
+class Smooth:
+    """The penalised columns of one smooth term, or of one level of its `by` factor."""
+
+    label: str
+    variable: Expression
+    spline: Spline
+    by: Expression | None = None
+    by_scale: float = 1.0
+    level: tuple[str, object] | None = None
+    lam: float | None = None
+
+    @property
+    def width(self) -> int:
+        return self.spline.table.shape[1]
+
+    def multiplier(self, table: Table) -> Array | None:
+        if self.level:
+            return np.asarray(table.frame[self.level[0]] == self.level[1], float)
+        return self.by.apply(table) / self.by_scale if self.by else None
+
+    def fill(self, out: Array, table: Table) -> None:
+        values, by = self.variable.apply(table), self.multiplier(table)
+        for start in range(0, len(values), CHUNK):
+            rows = slice(start, start + CHUNK)
+            out[rows] = self.spline(values[rows]) * (1 if by is None else by[rows, None])
+
+
+@dataclass(frozen=True)
+class Block:
+    """A run of design columns: one component's plain terms, or one smooth."""
+
+    component: str
+    source: Terms | Smooth
+    columns: slice
+    basis_function: int = 0
+    """With groups, W's columns stand once for each of its basis functions."""
+
+
+@dataclass(frozen=True)
+class Design:
+    blocks: list[Block]
+    offsets: list[Expression]
+    basis: Basis
+    grouped: bool
+    centre: Array
+    scale: Array
+
+    @classmethod
+    def learn(cls, side: RightSide, table: Table) -> tuple["Design", Array]:
+        """The design, and its columns on the fitted rows."""
+        blocks: list[Block] = []
+        known: dict[str, Array] = {}
+        width = 0
+        for name, component in side.components.items():
+            terms, known[name] = Terms.learn(component.text, table)
+            copies = side.basis.size if name == "W" and table.group else 1
+            sources: list[tuple[Terms | Smooth, int]] = [(terms, k) for k in range(copies)]
+            sources += [(s, 0) for term in component.smooths for s in _smooths(term, table)]
+            for source, k in sources:
+                size = source.width if isinstance(source, Smooth) else len(source.names)
+                blocks.append(Block(name, source, slice(width, width + size), k))
+                width += size
+        check_cells(len(table), width)
+        offsets = [Expression.learn(text, table)[0] for text in side.offsets]
+        design = cls(
+            blocks, offsets, side.basis, bool(table.group), np.zeros(width), np.ones(width)
+        )
+        for block in blocks:
+            if isinstance(block.source, Terms):
+                plain = known[block.component]
+                _check_varies(plain, block.source.names)
+                design.centre[block.columns] = plain.mean(axis=0)
+                design.scale[block.columns] = plain.std(axis=0)
+        x = design._columns(table, known)
+        # Plain columns are centred already; what is left of their mean is rounding.
+        leftover = np.ones(len(x)) @ x / len(x)
+        x -= leftover
+        return replace(design, centre=design.centre + leftover * design.scale), x
+
+    def apply(self, table: Table) -> Array:
+        x = self._columns(table, {})
+        x -= np.where(self.penalised, self.centre, 0)
+        return x
+
+    def _columns(self, table: Table, known: dict[str, Array]) -> Array:
+        x = np.empty((len(table), len(self.centre)))
+        for block in self.blocks:
+            at = block.columns
+            if isinstance(block.source, Smooth):
+                block.source.fill(x[:, at], table)
+                continue
+            if block.component not in known:
+                known[block.component] = block.source.apply(table)
+            x[:, at] = (known[block.component] - self.centre[at]) / self.scale[at]
+        return x
+
+    def offset(self, table: Table) -> Array | None:
+        return np.sum([o.apply(table) for o in self.offsets], axis=0) if self.offsets else None
+
+    @property
+    def smooths(self) -> list[tuple[Block, Smooth]]:
+        return [(b, b.source) for b in self.blocks if isinstance(b.source, Smooth)]
+
+    @property
+    def penalised(self) -> Array:
+        mask = np.zeros(len(self.centre), bool)
+        for block, _ in self.smooths:
+            mask[block.columns] = True
+        return mask
+
+    @property
+    def kind(self) -> Array:
+        """For each column: 0 for a, 1 for b, and 2 + k for W's k-th basis function."""
+        kinds = np.zeros(len(self.centre), int)
+        for block in self.blocks:
+            kinds[block.columns] = "abW".index(block.component) + block.basis_function
+        return kinds
+
+    @property
+    def names(self) -> list[str]:
+        """A name for each column. All the columns of a smooth carry its label."""
+        return [name for block in self.blocks for name in self._names(block)]
+
+    def _names(self, block: Block) -> list[str]:
+        source = block.source
+        names = [source.label] * source.width if isinstance(source, Smooth) else source.names
+        if block.component == "a":
+            return names
+        numbered = block.component == "W" and self.grouped and self.basis.size > 1
+        suffix = f"[{block.basis_function + 1}]" if numbered else ""
+        return [f"{block.component}({name}){suffix}" for name in names]
+
+
+def _check_varies(x: Array, names: list[str]) -> None:
+    constant = np.ptp(x, axis=0) <= 1e-14 * np.abs(x[0])
+    if constant.any():
+        which = ", ".join(name for name, flat in zip(names, constant) if flat)
+        raise IdentifiabilityError(f"Constant over all rows, so not estimable: {which}.")
+
+
+def _smooths(term: SmoothTerm, table: Table) -> list[Smooth]:
+    variable, values = Expression.learn(term.variable, table)
+    if np.ptp(values) == 0 or not ((values > values.min()) & (values < values.max())).any():
+        raise IdentifiabilityError(f"{term.label} needs at least three distinct values to bend.")
+    if term.by is None:
+        return [Smooth(term.label, variable, Spline.learn(values, term.k), lam=term.lam)]
+    wrapped = term.by.startswith("C(")
+    name = (term.by[2:-1] if wrapped else term.by).strip("`")
+    if name in table.frame and (wrapped or is_factor(table.frame[name])):
+        factor = table.frame[name]
+        return [
+            Smooth(
+                f"{term.label}[{level}]",
+                variable,
+                Spline.learn(values, term.k, np.asarray(factor == level, float)),
+                level=(name, level),
+                lam=term.lam,
+            )
+            for level in factor.astype("category").cat.categories
+        ]
+    by, weights = Expression.learn(term.by, table)
+    # A fixed penalty means what it does in pyGAM, where `by` keeps its units.
+    scale = 1.0 if term.lam else float(np.sqrt(np.mean(weights**2)))
+    spline = Spline.learn(values, term.k, weights)
+    return [Smooth(term.label, variable, spline, by, scale, lam=term.lam)]

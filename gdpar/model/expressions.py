@@ -1,0 +1,87 @@
+"""The Python that a formula may contain: columns, numbers, arithmetic and known transforms.
+
+Formulas are evaluated again when a saved fit is loaded, so nothing else may get through.
+"""
+
+import ast
+import re
+from dataclasses import dataclass, field
+
+from gdpar.core.errors import FormulaError
+
+_MATH = "log log10 log2 exp exp2"
+_NUMPY = (
+    f"{_MATH} log1p expm1 sqrt cbrt square power abs absolute sign sin cos tan tanh arcsin "
+    "arcsinh arctan floor ceil round minimum maximum clip where"
+)
+_CONTRASTS = "treatment sum helmert diff poly SAS"
+FUNCTIONS = frozenset(
+    f"{_MATH} C I bs cc cr cs poly center scale standardize Treatment Sum Helmert Diff Poly".split()
+    + [f"np.{name}" for name in _NUMPY.split()]
+    + [f"contr.{name}" for name in _CONTRASTS.split()]
+)
+_CONSTANTS = {"np.pi", "np.e", "Treatment", "Sum", "Helmert", "Diff", "Poly"} | {
+    name for name in FUNCTIONS if name.startswith("contr.")
+}
+_PLAIN = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.Tuple, ast.Constant, ast.keyword)
+_SIGNS = (ast.operator, ast.unaryop, ast.cmpop, ast.expr_context)
+
+
+@dataclass
+class Variables:
+    """The columns that some expressions read, in order of appearance."""
+
+    names: list[str] = field(default_factory=list)
+    categorical: set[str] = field(default_factory=set)
+    """Those wrapped directly in `C()`."""
+
+    def add(self, other: "Variables") -> None:
+        self.names += [name for name in other.names if name not in self.names]
+        self.categorical |= other.categorical
+
+
+def variables_in(expression: str) -> Variables:
+    """The columns that one expression reads. Raises if it does anything but compute on them."""
+    quoted = {f"_q{i}_": name for i, name in enumerate(re.findall(r"`([^`]*)`", expression))}
+    aliases = iter(quoted)
+    try:
+        tree = ast.parse(re.sub(r"`[^`]*`", lambda _: next(aliases), expression), mode="eval")
+    except (SyntaxError, ValueError, RecursionError):
+        raise FormulaError(f"Cannot read {expression!r} in the formula.") from None
+    found = Variables()
+
+    def visit(node: ast.AST) -> None:
+        if isinstance(node, ast.Call):
+            _check_function(ast.unparse(node.func), expression)
+            if ast.unparse(node.func) == "C" and node.args and isinstance(node.args[0], ast.Name):
+                found.categorical.add(quoted.get(node.args[0].id, node.args[0].id))
+            for argument in (*node.args, *node.keywords):
+                visit(argument)
+        elif isinstance(node, ast.Name | ast.Attribute) and ast.unparse(node) in _CONSTANTS:
+            pass
+        elif isinstance(node, ast.Name):
+            found.add(Variables([quoted.get(node.id, node.id)]))
+        elif isinstance(node, _PLAIN + _SIGNS):
+            for child in ast.iter_child_nodes(node):
+                visit(child)
+        else:
+            raise FormulaError(
+                f"{expression!r} is more than arithmetic on columns. Compute it as a column "
+                "first, or put an unusual column name in `backticks`."
+            )
+
+    visit(tree.body)
+    return found
+
+
+def _check_function(name: str, expression: str) -> None:
+    if name in ("s", "a", "b", "W", "offset", "trials"):
+        raise FormulaError(
+            f"{name}(...) must stand as a term of its own, not inside {expression!r}. "
+            "For a smooth that varies with x, write s(z, by=x)."
+        )
+    if name not in FUNCTIONS:
+        hint = (
+            f"Did you mean np.{name}?" if f"np.{name}" in FUNCTIONS else "Compute it as a column."
+        )
+        raise FormulaError(f"A formula cannot call {name}(), as in {expression!r}. {hint}")

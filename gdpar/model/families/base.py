@@ -1,0 +1,150 @@
+"""What a family is: one density, written once for NumPy, PyTensor and torch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from gdpar.core.arrays import Array, Params
+
+# Information by pair of parameters, in the family's order. A missing pair is zero.
+Information = dict[tuple[str, str], Any]
+
+
+@dataclass(frozen=True)
+class Ops:
+    """The array functions that a density may call, so that any backend can supply its own."""
+
+    exp: Callable[[Any], Any]
+    log: Callable[[Any], Any]
+    log1p: Callable[[Any], Any]
+    expm1: Callable[[Any], Any]
+    lgamma: Callable[[Any], Any]
+    softplus: Callable[[Any], Any]
+    where: Callable[[Any, Any, Any], Any]
+
+
+def _softplus(x: Any) -> Any:
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+NUMPY = Ops(np.exp, np.log, np.log1p, np.expm1, special.gammaln, _softplus, np.where)
+
+LINKS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "identity": (lambda mean: mean, lambda theta: theta),
+    "log": (np.log, np.exp),
+    "logit": (special.logit, special.expit),
+}
+
+
+class Family(ABC):
+    """An outcome's distribution. Every parameter is handled on its link scale."""
+
+    name: ClassVar[str]
+    links: ClassVar[dict[str, str]]
+    """The link of each parameter; "mu" comes first."""
+    support: ClassVar[str]
+    """The outcome's range, in words."""
+    discrete: ClassVar[bool] = False
+    dispersion: ClassVar[tuple[str, float] | None] = None
+    """The parameter that scales the mean's information, and the power at which it does."""
+    dispersion_factors_out: ClassVar[bool] = False
+    """Whether the mean's estimate is the same at any dispersion."""
+    bounds: ClassVar[dict[str, tuple[float, float]]] = {}
+    """Limits for parameters whose estimate may lie at infinity."""
+
+    @property
+    def parameters(self) -> list[str]:
+        return list(self.links)
+
+    @property
+    def link(self) -> str:
+        return self.links["mu"]
+
+    @abstractmethod
+    def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any: ...
+
+    @abstractmethod
+    def cdf(self, y: Any, p: Params) -> Any: ...
+
+    @abstractmethod
+    def sample(self, p: Params, rng: np.random.Generator) -> Array:
+        """One outcome for each entry of `p["mu"]`."""
+
+    @abstractmethod
+    def weight(self, p: Params) -> Any:
+        """The Fisher information that one row holds about "mu"."""
+
+    @abstractmethod
+    def contains(self, y: Array, p: Params) -> Array:
+        """Which outcomes lie in the family's range."""
+
+    def linked(self, y: Array, p: Params) -> Array:
+        """The outcome carried to the link scale, finite at the edges of its range."""
+        return np.asarray(LINKS[self.link][0](y))
+
+    def start(self, y: Array, p: Params) -> Params:
+        """Rough constants for the parameters other than "mu", given a rough "mu"."""
+        return {}
+
+    def mean(self, p: Params) -> Any:
+        return LINKS[self.link][1](p["mu"])
+
+    def derivatives(self, y: Array, p: Params) -> tuple[Params, Information]:
+        """Each row's scores and information, by central differences unless a family knows them."""
+        step = 1e-3
+
+        def at(**moves: int) -> Any:
+            return self.logpdf(y, p | {name: p[name] + step * by for name, by in moves.items()})
+
+        centre, scores, bends, information = at(), {}, {}, {}
+        for name in self.parameters:
+            up, down = at(**{name: 1}), at(**{name: -1})
+            scores[name] = (up - down) / (2 * step)
+            bends[name] = up + down - 2 * centre
+            information[name, name] = -bends[name] / step**2
+        for a, b in combinations(self.parameters, 2):
+            both = at(**{a: 1, b: 1}) + at(**{a: -1, b: -1}) - 2 * centre
+            information[a, b] = (bends[a] + bends[b] - both) / (2 * step**2)
+        return scores, information
+
+    def quantile(self, level: Any, p: Params) -> Array:
+        return self.invert(lambda y: self.cdf(y, p), level, p)
+
+    def invert(self, cdf: Callable[[Array], Any], level: Any, p: Params) -> Array:
+        """The smallest outcome at which `cdf` reaches `level`, by bisection from around `p`."""
+        shape = np.broadcast_shapes(np.shape(level), *map(np.shape, p.values()))
+        if self.discrete:
+            low, high = np.full(shape, -1.0), np.ceil(np.broadcast_to(self.mean(p), shape)) + 1
+            while (short := (cdf(high) < level) & (high < 1e15)).any():
+                low, high = np.where(short, high, low), np.where(short, 2 * high, high)
+            while (high - low > 1).any():
+                middle = np.ceil((low + high) / 2)
+                short = cdf(middle) < level
+                low, high = np.where(short, middle, low), np.where(short, high, middle)
+            return high
+        # The search runs on asinh of the standardised link scale, which spans the widest tails.
+        outcome, spread = LINKS[self.link][1], self.weight(p) ** -0.5
+        at, step = np.zeros(shape), 6.0
+        with np.errstate(all="ignore"):
+            for _ in range(30):
+                at += np.where(cdf(outcome(p["mu"] + spread * np.sinh(at))) < level, step, -step)
+                step /= 2
+        return np.asarray(outcome(p["mu"] + spread * np.sinh(at)))
+
+    def quantile_residuals(self, y: Array, p: Params, share: Any = 0.5) -> Array:
+        """Normal scores of the outcome. A discrete outcome sits `share` of the way up its step;
+        uniform shares make the scores exactly normal under the model."""
+        level = self.cdf(y, p)
+        if self.discrete:
+            level = level - (1 - share) * np.exp(self.logpdf(y, p))
+        return np.asarray(special.ndtri(np.clip(level, 1e-15, 1 - 1e-15)))
+
+
+def log_spread(residuals: Array) -> float:
+    """The log of the root mean square, kept finite for a perfect fit."""
+    return float(np.log(np.sqrt(np.mean(residuals**2)) + 1e-150))

@@ -1,0 +1,190 @@
+"""Families for measurements."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from gdpar.core.arrays import Array, Params
+from gdpar.model.families.base import NUMPY, Family, Information, Ops, log_spread
+
+LOG_PI = float(np.log(np.pi))
+HALF_LOG_2PI = 0.5 * float(np.log(2 * np.pi))
+
+
+class Gaussian(Family):
+    name = "gaussian"
+    links: ClassVar = {"mu": "identity", "sigma": "log"}
+    support = "finite numbers"
+    dispersion = ("sigma", -2.0)
+    dispersion_factors_out = True
+
+    def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:
+        return -0.5 * ((y - p["mu"]) * ops.exp(-p["sigma"])) ** 2 - (p["sigma"] + HALF_LOG_2PI)
+
+    def cdf(self, y: Any, p: Params) -> Any:
+        return special.ndtr((y - p["mu"]) * np.exp(-p["sigma"]))
+
+    def sample(self, p: Params, rng: np.random.Generator) -> Array:
+        return np.asarray(rng.normal(p["mu"], np.exp(p["sigma"])))
+
+    def weight(self, p: Params) -> Any:
+        return np.exp(-2 * p["sigma"])
+
+    def contains(self, y: Array, p: Params) -> Array:
+        return np.asarray(np.isfinite(y))
+
+    def start(self, y: Array, p: Params) -> Params:
+        return {"sigma": log_spread(self.linked(y, p) - p["mu"])}
+
+    def derivatives(self, y: Array, p: Params) -> tuple[Params, Information]:
+        residual, weight = self.linked(y, p) - p["mu"], self.weight(p)
+        score = residual * weight
+        information = {("mu", "mu"): weight, ("sigma", "sigma"): 2.0}
+        return {"mu": score, "sigma": residual * score - 1}, information
+
+    def quantile_residuals(self, y: Array, p: Params, share: Any = 0.5) -> Array:
+        return np.asarray((self.linked(y, p) - p["mu"]) * np.exp(-p["sigma"]))
+
+
+class LogNormal(Gaussian):
+    """A Gaussian for log y, so "mu" is the log of the median."""
+
+    name = "lognormal"
+    links: ClassVar = {"mu": "log", "sigma": "log"}
+    support = "positive numbers"
+
+    def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:
+        return super().logpdf(ops.log(y), p, ops) - ops.log(y)
+
+    def cdf(self, y: Any, p: Params) -> Any:
+        return super().cdf(np.log(y), p)
+
+    def sample(self, p: Params, rng: np.random.Generator) -> Array:
+        return np.asarray(np.exp(super().sample(p, rng)))
+
+    def contains(self, y: Array, p: Params) -> Array:
+        return y > 0
+
+    def mean(self, p: Params) -> Any:
+        return np.exp(p["mu"] + np.exp(2 * p["sigma"]) / 2)
+
+
+class StudentT(Family):
+    name = "student_t"
+    links: ClassVar = {"mu": "identity", "sigma": "log", "nu": "log"}
+    support = "finite numbers"
+    dispersion = ("sigma", -2.0)
+    bounds: ClassVar = {"nu": (0.0, 6.0)}
+
+    def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:
+        nu, z = ops.exp(p["nu"]), (y - p["mu"]) * ops.exp(-p["sigma"])
+        height = ops.lgamma((nu + 1) / 2) - ops.lgamma(nu / 2) - (p["nu"] + LOG_PI) / 2
+        return height - p["sigma"] - (nu + 1) / 2 * ops.log1p(z**2 / nu)
+
+    def cdf(self, y: Any, p: Params) -> Any:
+        return special.stdtr(np.exp(p["nu"]), (y - p["mu"]) * np.exp(-p["sigma"]))
+
+    def sample(self, p: Params, rng: np.random.Generator) -> Array:
+        noise = rng.standard_t(np.exp(p["nu"]), np.shape(p["mu"]))
+        return np.asarray(p["mu"] + np.exp(p["sigma"]) * noise)
+
+    def weight(self, p: Params) -> Any:
+        nu = np.exp(p["nu"])
+        return (nu + 1) / (nu + 3) * np.exp(-2 * p["sigma"])
+
+    def contains(self, y: Array, p: Params) -> Array:
+        return np.asarray(np.isfinite(y))
+
+    def start(self, y: Array, p: Params) -> Params:
+        return {"sigma": log_spread(y - p["mu"]) - 0.25, "nu": np.log(5)}
+
+    def derivatives(self, y: Array, p: Params) -> tuple[Params, Information]:
+        # Expected information: the observed one is negative in the tails.
+        nu, inverse = np.exp(p["nu"]), np.exp(-p["sigma"])
+        z = (y - p["mu"]) * inverse
+        pull = (nu + 1) / (nu + z**2) * z
+        height = special.digamma((nu + 1) / 2) - special.digamma(nu / 2)
+        scores = {
+            "mu": pull * inverse,
+            "sigma": pull * z - 1,
+            "nu": (nu * (height - np.log1p(z**2 / nu)) + pull * z - 1) / 2,
+        }
+        bend = special.polygamma(1, nu / 2) - special.polygamma(1, (nu + 1) / 2)
+        return scores, {
+            ("mu", "mu"): self.weight(p),
+            ("sigma", "sigma"): 2 * nu / (nu + 3),
+            ("sigma", "nu"): -2 * nu / ((nu + 1) * (nu + 3)),
+            ("nu", "nu"): nu**2 * bend / 4 - nu * (nu + 5) / (2 * (nu + 1) * (nu + 3)),
+        }
+
+
+class Gamma(Family):
+    name = "gamma"
+    links: ClassVar = {"mu": "log", "shape": "log"}
+    support = "positive numbers"
+    dispersion = ("shape", 1.0)
+    dispersion_factors_out = True
+
+    def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:
+        shape, log_ratio = ops.exp(p["shape"]), ops.log(y) - p["mu"]
+        kernel = shape * (p["shape"] + log_ratio - ops.exp(log_ratio))
+        return kernel - ops.log(y) - ops.lgamma(shape)
+
+    def cdf(self, y: Any, p: Params) -> Any:
+        return special.gammainc(np.exp(p["shape"]), y * np.exp(p["shape"] - p["mu"]))
+
+    def sample(self, p: Params, rng: np.random.Generator) -> Array:
+        return np.asarray(rng.gamma(np.exp(p["shape"]), np.exp(p["mu"] - p["shape"])))
+
+    def weight(self, p: Params) -> Any:
+        return np.exp(p["shape"])
+
+    def contains(self, y: Array, p: Params) -> Array:
+        return y > 0
+
+    def start(self, y: Array, p: Params) -> Params:
+        return {"shape": -2 * log_spread(np.log(y) - p["mu"])}
+
+    def derivatives(self, y: Array, p: Params) -> tuple[Params, Information]:
+        shape, log_ratio = np.exp(p["shape"]), np.log(y) - p["mu"]
+        excess = np.expm1(log_ratio)
+        scores = {
+            "mu": shape * excess,
+            "shape": shape * (p["shape"] - special.digamma(shape) + log_ratio - excess),
+        }
+        bend = np.maximum(shape * (shape * special.polygamma(1, shape) - 1), 0.5)
+        return scores, {("mu", "mu"): shape, ("shape", "shape"): bend}
+
+
+class Beta(Family):
+    name = "beta"
+    links: ClassVar = {"mu": "logit", "phi": "log"}
+    support = "shares strictly between 0 and 1"
+    dispersion = ("phi", 1.0)
+
+    @staticmethod
+    def _shapes(p: Params, ops: Ops = NUMPY) -> tuple[Any, Any]:
+        return ops.exp(p["phi"] - ops.softplus(-p["mu"])), ops.exp(p["phi"] - ops.softplus(p["mu"]))
+
+    def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:
+        a, b = self._shapes(p, ops)
+        height = ops.lgamma(ops.exp(p["phi"])) - ops.lgamma(a) - ops.lgamma(b)
+        return height + (a - 1) * ops.log(y) + (b - 1) * ops.log1p(-y)
+
+    def cdf(self, y: Any, p: Params) -> Any:
+        return special.betainc(*self._shapes(p), y)
+
+    def sample(self, p: Params, rng: np.random.Generator) -> Array:
+        return np.asarray(np.clip(rng.beta(*self._shapes(p)), 1e-12, 1 - 1e-12))
+
+    def weight(self, p: Params) -> Any:
+        a, b = self._shapes(p)
+        return (a * b / (a + b)) ** 2 * (special.polygamma(1, a) + special.polygamma(1, b))
+
+    def contains(self, y: Array, p: Params) -> Array:
+        return (y > 0) & (y < 1)
+
+    def start(self, y: Array, p: Params) -> Params:
+        mean = self.mean(p)
+        return {"phi": np.log(np.mean(mean * (1 - mean))) - 2 * log_spread(y - mean)}

@@ -1,0 +1,123 @@
+"""Whether the data can tell the model's terms apart, checked before the fit."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gdpar.core.arrays import Array, mean_by
+from gdpar.core.errors import IdentifiabilityError
+from gdpar.core.records import Identifiability, Verdict
+from gdpar.model.design import Design
+from gdpar.model.predictor import Modulation
+from gdpar.model.problem import Problem
+from gdpar.model.solver import Ridge, solve
+
+SMALLEST_EIGENVALUE = 1e-8
+LARGE_CONDITION_NUMBER = 1e5
+
+
+def preliminary_references(problem: Problem) -> dict[str, tuple[Array, Array]]:
+    """Each modelled parameter's references and standard errors, from a quick additive fit.
+
+    Only b and W need them. A slight ridge carries the fit past terms that alias each other.
+    """
+    if not any(design.kind.any() for design in problem.designs.values()):
+        return {}
+    model = problem.likelihood({})
+    slight = [
+        Ridge(name, slice(j, j + 1), 1e-6 * problem.rows.n, relative=name == "mu")
+        for name, design in problem.designs.items()
+        for j in np.flatnonzero(~design.penalised)
+    ]
+    rough = solve(replace(model, unit=None, ridges=[*model.ridges, *slight]))
+    se = np.sqrt(np.diag(rough.covariance))
+    return {
+        name: (rough.state[at][: problem.groups], se[at][: problem.groups])
+        for name, at in model.slices.items()
+        if name in problem.designs
+    }
+
+
+def check(problem: Problem) -> tuple[Identifiability, dict[str, Modulation]]:
+    """Raise where terms alias each other. Also fixes how b and W use the groups' references."""
+    preliminary = preliminary_references(problem)
+    modulations, doubts, smallest, condition = {}, [], 1.0, 1.0
+    for name, design in problem.designs.items():
+        x = problem.rows.x[name]
+        if design.kind.any():
+            references, se = preliminary[name]
+            doubts += _check_references(design, references, se)
+            if problem.groups > 1:
+                modulations[name] = _modulation(design, references, problem)
+                x = x * modulations[name].columns(references)[problem.rows.group]
+        names = np.array(design.names, object)[~design.penalised]
+        if len(names) + problem.groups >= problem.rows.n:
+            raise IdentifiabilityError(
+                f"{len(names)} terms ({', '.join(names[:8])}) and {problem.groups} references are "
+                f"too many for {problem.rows.n} rows."
+            )
+        if len(names):
+            values, weakest = _spectrum(x[:, ~design.penalised], names, problem)
+            smallest = min(smallest, values[0])
+            condition = max(condition, max(values[-1], 1.0) / values[0])
+            if values[-1] / values[0] > LARGE_CONDITION_NUMBER:
+                doubts.append(f"{weakest} are nearly collinear")
+    record = Identifiability(
+        verdict=Verdict.CAUTION if doubts else Verdict.PASS,
+        finding="; ".join(doubts) or "identifiable",
+        smallest_eigenvalue=float(smallest),
+        condition_number=float(condition),
+    )
+    return record, modulations
+
+
+def _check_references(design: Design, references: Array, se: Array) -> list[str]:
+    groups, size = len(references), design.basis.size
+    if groups > 1 and (design.kind >= 2).any() and size >= groups:
+        raise IdentifiabilityError(
+            f"W has {size} basis functions, but {groups} groups can determine at most "
+            f"{groups - 1}. Lower its degree or df."
+        )
+    if (design.kind == 1).any():
+        strength = np.max(np.abs(references) / np.maximum(se, 1e-300))
+        if strength < 1e-4:
+            raise IdentifiabilityError(
+                "The reference is zero, so b(x) * theta_ref cannot determine b. Use a(...)."
+            )
+        if strength < 3:
+            return ["the reference is too near zero to determine b; use a(...) instead"]
+    return []
+
+
+def _modulation(design: Design, references: Array, problem: Problem) -> Modulation:
+    assert problem.rows.group is not None
+    basis = design.basis
+    pooled = float(references[problem.rows.group].mean())
+    low, high = float(references.min()), float(references.max())
+    anchor = pooled if basis.anchor is None else float(basis.anchor)
+    return Modulation(design.kind, basis.basis, basis.size, anchor, low, high + 1e-12 * abs(high))
+
+
+def _spectrum(x: Array, names: Array, problem: Problem) -> tuple[Array, str]:
+    """Eigenvalues of the normalised Gram matrix, with the groups' columns partialled out, and
+    the terms in its weakest direction."""
+    length = np.sqrt(np.einsum("ij,ij->j", x, x)) + 1e-300
+    if (group := problem.rows.group) is not None:
+        x = x - mean_by(group, x, problem.groups)[group]
+    gram = x.T @ x / np.outer(length, length)
+    if (flat := np.diag(gram) < SMALLEST_EIGENVALUE).any():
+        raise IdentifiabilityError(
+            f"Constant within each group, so not separable from the groups' references: "
+            f"{', '.join(names[flat])}."
+        )
+    values, vectors = np.linalg.eigh(gram)
+    weak = np.abs(vectors[:, values <= max(values[0], SMALLEST_EIGENVALUE)]).max(axis=1)
+    terms = ", ".join(names[weak > 0.02 * weak.max()])
+    if values[0] < SMALLEST_EIGENVALUE:
+        shared = group is None and any(term.startswith(("b(", "W(")) for term in terms.split(", "))
+        hint = " With one reference, a, b and W cannot share a variable." if shared else ""
+        raise IdentifiabilityError(
+            f"These terms alias each other: {terms}. Drop one, or centre variables before "
+            f"multiplying them.{hint}"
+        )
+    return values, terms

@@ -1,0 +1,305 @@
+"""The one penalised likelihood solver: Newton steps on all of a family's parameters at once."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from gdpar.core.arrays import Array, Params, mean_by, take
+from gdpar.model.families import Family
+from gdpar.model.normal_equations import Equations, Jacobian, Step
+from gdpar.model.predictor import Predictor
+
+MAX_ITERATIONS = 100
+# Penalties are held from here on, since choosing them afresh each step can cycle.
+LAST_REML_ITERATION = 25
+WARM_START_ROWS = 4_000
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """A penalty on some columns of one parameter's design."""
+
+    parameter: str
+    columns: slice
+    value: Any = None
+    """None lets REML choose it."""
+    relative: bool = False
+    """Whether `value` applies to the deviance, as in pyGAM, and so scales with the dispersion."""
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """A family, its outcomes, and a predictor for every one of its parameters."""
+
+    family: Family
+    y: Array
+    predictors: dict[str, Predictor]
+    fixed: Params = field(default_factory=dict)
+    weights: Array | None = None
+    """Multipliers of each row's log likelihood."""
+    unit: Array | None = None
+    ridges: list[Ridge] = field(default_factory=list)
+
+    @property
+    def slices(self) -> dict[str, slice]:
+        """Where each parameter's references and coefficients stand in the state."""
+        ends = np.cumsum([predictor.size for predictor in self.predictors.values()])
+        return {k: slice(end - p.size, end) for (k, p), end in zip(self.predictors.items(), ends)}
+
+    def columns(self, ridge: Ridge) -> slice:
+        first = self.slices[ridge.parameter].start + self.predictors[ridge.parameter].groups
+        return slice(first + ridge.columns.start, first + ridge.columns.stop)
+
+    def params(self, state: Any, effects: Any = None) -> Params:
+        values = {
+            name: predictor.theta(state[at]) + predictor.offset
+            for (name, predictor), at in zip(self.predictors.items(), self.slices.values())
+        }
+        if self.unit is not None and effects is not None:
+            values["mu"] = values["mu"] + effects[self.unit]
+        return values | self.fixed
+
+    def take(self, rows: Any) -> "Likelihood":
+        def some(values: Any) -> Any:
+            return values[rows] if np.ndim(values) else values
+
+        predictors = {
+            name: replace(p, x=p.x[rows], group=some(p.group), offset=some(p.offset))
+            for name, p in self.predictors.items()
+        }
+        return replace(
+            self,
+            y=self.y[rows],
+            predictors=predictors,
+            fixed=take(self.fixed, rows),
+            weights=some(self.weights),
+            unit=some(self.unit),
+        )
+
+
+@dataclass(frozen=True)
+class Solution:
+    state: Array
+    covariance: Array
+    penalty: Array
+    unit_effects: Array
+    unit_variance: Array
+    """The posterior variance of each unit's effect."""
+    unit_sd: float
+    edf: float
+    """The effective number of the mean's coefficients, unit effects included."""
+    trouble: str = ""
+    """Empty on convergence; else "perfect fit", "separation" or "no convergence"."""
+    runaway: Array = field(default_factory=lambda: np.empty(0, int))
+    """Under separation, the entries of the state that head for infinity."""
+
+
+def solve(model: Likelihood, start: Array | None = None) -> Solution:
+    """Maximise the penalised likelihood."""
+    with np.errstate(all="ignore"):  # trial steps may overflow; the line search rejects them
+        return _Newton(model, start).run()
+
+
+class _Newton:
+    def __init__(self, model: Likelihood, start: Array | None) -> None:
+        self.model, self.family, self.n = model, model.family, len(model.y)
+        self.products: dict[str, Array] = {}
+        self.free = [model.columns(ridge) for ridge in model.ridges if ridge.value is None]
+        self.effects = np.zeros(0 if model.unit is None else int(model.unit.max()) + 1)
+        self.penalty = np.zeros(sum(p.size for p in model.predictors.values()))
+        self.spread = float(np.var(self.family.linked(model.y, model.fixed)))
+        self.state = self._start() if start is None else start.copy()
+        self.params = model.params(self.state, self.effects)
+        self.unit_penalty = float(np.mean(self.family.weight(self.params)))
+        for block in self.free:
+            self.penalty[block] = self.penalty[block.start] or self.unit_penalty
+        self.edf = float(model.predictors["mu"].size)
+        shrinks = bool(model.ridges) or model.unit is not None
+        # REML's correction to the dispersion, wherever it leaves the plain slopes as they are.
+        corrected = self.family.dispersion_factors_out or shrinks
+        self.dispersion = self.family.dispersion if corrected else None
+
+    def _start(self) -> Array:
+        model, mean = self.model, self.model.predictors["mu"]
+        if self.n > 5 * WARM_START_ROWS and self.family.name != "gaussian" and mean.group is None:
+            sample = replace(model, unit=None).take(slice(None, None, self.n // WARM_START_ROWS))
+            if not (rough := solve(sample)).trouble:
+                self.penalty = rough.penalty
+                return rough.state
+        state = np.zeros(len(self.penalty))
+        target = self.family.linked(model.y, model.fixed) - mean.offset
+        level = np.mean(target)
+        if mean.modulation is None:
+            jacobian = Jacobian(1.0, mean.x, mean.group, mean.groups)
+            gram = self.products["mu"] = jacobian.cross(1.0, jacobian)
+            ridge = 1e-13 * np.diag(gram) + 1e-300
+            for block in map(model.columns, (r for r in model.ridges if r.parameter == "mu")):
+                ridge[block] += 1.0
+            state[: mean.size] = np.linalg.solve(
+                gram + np.diag(ridge), jacobian.pull(target - level)
+            )
+        else:
+            assert mean.group is not None
+            state[: mean.groups] = mean_by(mean.group, target - level, mean.groups)
+        state[: mean.groups] += level
+        for name, value in self.family.start(model.y, model.params(state)).items():
+            at, predictor = model.slices[name], model.predictors[name]
+            state[at][: predictor.groups] = value - np.mean(predictor.offset)
+        return state
+
+    def run(self) -> Solution:
+        step, trouble = None, "no convergence"
+        objective = None
+        for iteration in range(MAX_ITERATIONS):
+            if self._is_perfect():
+                trouble = "perfect fit"
+                break
+            try:
+                step = self._step(choose=iteration < LAST_REML_ITERATION)
+            except np.linalg.LinAlgError:
+                break
+            settled = step.decrement < (1e-4 if self.free or len(self.effects) else 1e-9)
+            moved, objective = self._search(step, objective, trust=settled)
+            if settled or (not moved and step.decrement < 1e-2):
+                trouble = ""
+            if settled or not moved:
+                break
+        return self._solution(step, trouble)
+
+    def _is_perfect(self) -> bool:
+        weight = np.median(self.family.weight(self.params)) if self.family.dispersion else 0.0
+        return bool(weight * self.spread > 1e17)
+
+    def _step(self, choose: bool) -> Step:
+        model = self.model
+        scores, information = self.family.derivatives(model.y, self.params)
+        jacobians = {
+            name: Jacobian(*p.slopes(self.state[model.slices[name]]), p.group, p.groups)
+            for name, p in model.predictors.items()
+        }
+        for ridge in model.ridges:
+            if ridge.value is not None:
+                self.penalty[model.columns(ridge)] = ridge.value * self._precision(ridge)
+        try:
+            return self._solve(jacobians, scores, information, choose)
+        except np.linalg.LinAlgError:
+            # Far from the optimum the observed information may be indefinite; this one never is.
+            names = list(jacobians)
+            outer = {(a, b): scores[a] * scores[b] for i, a in enumerate(names) for b in names[i:]}
+            outer = {(a, b): value + 1e-9 * (a == b) for (a, b), value in outer.items()}
+            return self._solve(jacobians, scores, outer, choose=False)
+
+    def _precision(self, ridge: Ridge) -> float:
+        if not ridge.relative or not self.family.dispersion:
+            return 1.0
+        name, power = self.family.dispersion
+        return float(np.exp(power * self.state[self.model.slices[name].start]))
+
+    def _solve(
+        self, jacobians: dict[str, Jacobian], scores: Params, info: Any, choose: bool
+    ) -> Step:
+        model = self.model
+        if model.weights is not None:
+            scores = {name: score * model.weights for name, score in scores.items()}
+            info = {pair: value * model.weights for pair, value in info.items()}
+        if self.dispersion:
+            name, power = self.dispersion
+            scores = scores | {name: scores[name] - power / 2 * self.edf / self.n}
+        equations = Equations.of(jacobians, scores, info, model.unit, self.products)
+        self._hold_at_bounds(equations)
+        arguments = (self.state, self.effects, self.penalty, self.unit_penalty)
+        if choose:
+            self.penalty, self.unit_penalty, step = equations.reml(*arguments, self.free)
+        else:
+            step = equations.solve(*arguments)
+        return step
+
+    def _bounded(self) -> list[tuple[slice, float, float]]:
+        model = self.model
+        return [
+            (slice(at.start, at.start + model.predictors[name].groups), *self.family.bounds[name])
+            for name, at in model.slices.items()
+            if name in self.family.bounds
+        ]
+
+    def _hold_at_bounds(self, equations: Equations) -> None:
+        for at, low, high in self._bounded():
+            value, push = self.state[at], equations.gradient[at]
+            stuck = ((value <= low) & (push < 1e-3)) | ((value >= high) & (push > -1e-3))
+            held = at.start + np.flatnonzero(stuck)
+            equations.information[held] = equations.information[:, held] = 0
+            equations.information[held, held] = 1
+            equations.gradient[held] = equations.unit_cross[:, held] = 0
+
+    def _loglik(self, params: Params) -> float:
+        rows = self.family.logpdf(self.model.y, params)
+        return float(rows.sum() if self.model.weights is None else rows @ self.model.weights)
+
+    def _cost(self, state: Array, effects: Array, params: Params) -> float:
+        cost = (self.penalty @ state**2 + self.unit_penalty * (effects @ effects)) / 2
+        if self.dispersion:
+            name, power = self.dispersion
+            cost += power / 2 * self.edf * np.mean(params[name])
+        return float(cost)
+
+    def _search(self, step: Step, loglik: float | None, trust: bool) -> tuple[bool, float | None]:
+        """Take as much of the step as improves the objective; return the new log likelihood."""
+        # A step this small stays where the quadratic approximation holds.
+        trust = trust or (step.decrement < 0.5 and np.abs(step.change).max() < 0.05)
+        if not trust and loglik is None:
+            loglik = self._loglik(self.params)
+        before = (loglik or 0.0) - self._cost(self.state, self.effects, self.params)
+        change = step.change
+        # Shapes and shares move on a log or logit scale, where a long step is never right.
+        reach = np.abs(change[self.model.predictors["mu"].size :]).max(initial=0)
+        length = min(1.0, 2 / reach) if reach else 1.0
+        for _ in range(30):
+            state = self.state + length * change
+            for at, low, high in self._bounded():
+                state[at] = np.clip(state[at], low, high)
+            effects = self.effects + length * step.unit_change
+            params = self.model.params(state, effects)
+            after = None if trust else self._loglik(params)
+            if after is None or after - self._cost(state, effects, params) > before:
+                self.state, self.effects, self.params = state, effects, params
+                self.edf = self._edf(step)
+                return True, after
+            length /= 2
+        return False, loglik
+
+    def _edf(self, step: Step) -> float:
+        shrunk = 1 - self.penalty * np.diag(step.covariance)
+        units = np.sum(1 - self.unit_penalty * step.unit_variance)
+        return min(float(shrunk[self.model.slices["mu"]].sum() + units), self.n - 0.5)
+
+    def _solution(self, step: Step | None, trouble: str) -> Solution:
+        size, runaway = len(self.state), np.empty(0, int)
+        if step is None:
+            covariance = np.full((size, size), 0.0 if trouble == "perfect fit" else np.nan)
+        else:
+            covariance = step.covariance
+            # Under separation the likelihood is flat, yet each step still moves some rows by 1.
+            mean = self.model.predictors["mu"]
+            change = step.change[: mean.size]
+            if (
+                self.family.discrete
+                and np.abs(replace(mean, modulation=None).theta(change)).max() > 0.3
+            ):
+                trouble, runaway = (
+                    "separation",
+                    np.flatnonzero(np.abs(change) > 0.2 * np.abs(change).max()),
+                )
+        unit_variance = np.zeros(len(self.effects)) if step is None else step.unit_variance
+        unit_sd = self.unit_penalty**-0.5 if len(self.effects) else 0.0
+        return Solution(
+            self.state,
+            covariance,
+            self.penalty,
+            self.effects,
+            unit_variance,
+            unit_sd,
+            self.edf,
+            trouble,
+            runaway,
+        )

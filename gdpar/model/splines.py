@@ -1,0 +1,59 @@
+"""Penalised splines: pyGAM's basis and penalty, turned so that the penalty is a plain ridge."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from gdpar.core.arrays import Array
+
+# pyGAM's basis is tabulated once and interpolated, which is accurate to about 1e-5 and some
+# hundred times faster than evaluating it on every row.
+GRID = 2048
+
+
+@cache
+def wiggles(k: int) -> Array:
+    """The k - 2 curved functions of a k-spline term on a grid over [0, 1], smoothest first.
+
+    Their coefficients' sum of squares is pyGAM's penalty. The two functions that it leaves
+    free, the constant and the straight line, are ordinary terms of the model.
+    """
+    from pygam.terms import SplineTerm
+
+    grid = np.linspace(0, 1, GRID + 1)[:, None]
+    term = SplineTerm(0, n_splines=k, lam=1.0).compile(grid)
+    roughness, directions = np.linalg.eigh(term.build_penalties().toarray())
+    directions *= np.sign(directions[0])  # the sign must not depend on the LAPACK build
+    return np.asarray(term.build_columns(grid) @ (directions[:, 2:] / np.sqrt(roughness[2:])))
+
+
+@dataclass(frozen=True)
+class Spline:
+    """The curved part of one smooth, over the range of its fitted rows."""
+
+    low: float
+    high: float
+    table: Array
+
+    @classmethod
+    def learn(cls, values: Array, k: int, by: Array | None = None) -> "Spline":
+        """Take the straight line out of each function, so that it is left to the plain term."""
+        spline = cls(float(values.min()), float(values.max()), wiggles(k))
+        nearest = np.rint(spline._position(values)).astype(np.intp)
+        mass = np.bincount(nearest, None if by is None else by**2, GRID + 1) ** 0.5
+        line = np.vander(np.linspace(0, 1, GRID + 1), 2)
+        fitted = np.linalg.lstsq(line * mass[:, None], spline.table * mass[:, None])[0]
+        return cls(spline.low, spline.high, spline.table - line @ fitted)
+
+    def _position(self, values: Array) -> Array:
+        return (values - self.low) * (GRID / (self.high - self.low))
+
+    def __call__(self, values: Array) -> Array:
+        """The functions at these values. Beyond the range they continue as straight lines."""
+        position = self._position(values)
+        cell = np.clip(position, 0, GRID - 1).astype(np.intp)
+        columns = np.diff(self.table, axis=0).take(cell, axis=0)
+        columns *= (position - cell)[:, None]
+        columns += self.table.take(cell, axis=0)
+        return np.asarray(columns)

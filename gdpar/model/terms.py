@@ -1,0 +1,129 @@
+"""Plain formula terms evaluated by formulaic, on the fitted rows and again on new ones."""
+
+import warnings
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic import Formula
+from formulaic.errors import DataMismatchWarning, FormulaicError
+
+from gdpar.core.arrays import Array
+from gdpar.core.columns import is_factor, plain
+from gdpar.core.errors import FormulaError, IdentifiabilityError, InputError
+from gdpar.core.table import Table
+from gdpar.model.expressions import variables_in
+from gdpar.model.formula import as_term, factors_of
+
+MAX_COLUMNS = 2_000
+MAX_CELLS = 250_000_000
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Formula text with the levels and transform states that it learned from the fitted rows."""
+
+    spec: Any
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.spec.column_names[1:])
+
+    @classmethod
+    def learn(cls, text: str, table: Table) -> tuple["Terms", Array]:
+        """Evaluate the text on the fitted rows. The constant is left out."""
+        _check_size(text, table.frame)
+        matrix = _evaluate(Formula(text), table.frame)
+        terms = cls(matrix.model_spec)
+        return terms, terms._finite(matrix, table)
+
+    def apply(self, table: Table) -> Array:
+        return self._finite(_evaluate(self.spec, table.frame), table)
+
+    def _finite(self, matrix: Any, table: Table) -> Array:
+        x = np.asarray(matrix, float)[:, 1:]
+        if not np.isfinite(x).all():
+            j = int(np.argmin(np.isfinite(x).all(axis=0)))
+            where = table.locate(x[:, j], ~np.isfinite(x[:, j]))
+            raise InputError(f"The term {self.names[j]} evaluates to {where}.")
+        return x
+
+
+@dataclass(frozen=True)
+class Expression:
+    """One number a row: an outcome, an offset, the trials, or the variable of a smooth."""
+
+    text: str
+    terms: Terms | None
+
+    @classmethod
+    def learn(cls, text: str, table: Table) -> tuple["Expression", Array]:
+        if text.strip("`") in table.frame:
+            expression = cls(text.strip("`"), None)
+            return expression, expression.apply(table)
+        if text.replace(".", "", 1).isdigit():
+            return cls(text, None), np.full(len(table), float(text))
+        terms, x = Terms.learn(f"1 + {as_term(text)}", table)
+        if x.shape[1] != 1:
+            raise FormulaError(f"{text} must give one number a row.")
+        return cls(text, terms), x[:, 0]
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that it reads."""
+        return variables_in(self.text).names if self.terms else [self.text]
+
+    def apply(self, table: Table) -> Array:
+        if self.terms:
+            return self.terms.apply(table)[:, 0]
+        if self.text not in table.frame:
+            return np.full(len(table), float(self.text))
+        if is_factor(values := table.frame[self.text]):
+            example = plain(values.cat.categories[-1])
+            raise InputError(f"Column {self.text!r} must hold numbers here, but has {example!r}.")
+        return np.asarray(values, float)
+
+
+def _evaluate(source: Any, frame: pd.DataFrame) -> Any:
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            # formulaic would encode an unseen level as the baseline, and only warn.
+            warnings.simplefilter("error", DataMismatchWarning)
+            return source.get_model_matrix(frame, context={}, output="numpy", na_action="ignore")
+    except (FormulaicError, DataMismatchWarning, ValueError, TypeError) as error:
+        raise FormulaError(f"Cannot evaluate the formula: {str(error).splitlines()[0]}") from None
+
+
+def _check_size(text: str, frame: pd.DataFrame) -> None:
+    """Refuse a design that cannot be estimated or held, before allocating it."""
+
+    def levels(name: str, wrapped: bool) -> int:
+        return int(frame[name].nunique()) if wrapped or is_factor(frame[name]) else 1
+
+    terms = [
+        {name: levels(name, name in factor.categorical) for factor in term for name in factor.names}
+        for term in factors_of(text)
+    ]
+    for term in terms:
+        for name in (name for name in term if is_factor(frame[name]) and term[name] == 1):
+            raise IdentifiabilityError(f"{name!r} is constant, so its effect cannot be estimated.")
+    widths = [prod(max(count - 1, 1) for count in term.values()) for term in terms]
+    widest, columns, rows = terms[int(np.argmax(widths))], sum(widths), len(frame)
+    cause = f"{':'.join(widest)} alone takes {max(widths):,}. If it names individuals, pass it as "
+    hint = f" {cause}unit= instead." if max(widths) > 5 else ""
+    if columns >= rows:
+        raise IdentifiabilityError(
+            f"The terms {text.removeprefix('1 + ')} and the reference take {columns:,} "
+            f"coefficients, too many for {rows:,} rows.{hint}"
+        )
+    check_cells(rows, columns, hint)
+
+
+def check_cells(rows: int, columns: int, hint: str = "") -> None:
+    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise InputError(
+            f"The design would be {rows:,} rows by {columns:,} columns; the limits are "
+            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells.{hint}"
+        )

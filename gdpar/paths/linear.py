@@ -1,0 +1,75 @@
+"""Estimates that are coefficients of the design, with their covariance."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gdpar.core.arrays import Array, Params
+from gdpar.core.records import Convergence
+from gdpar.model.predictor import Modulation, Predictor
+from gdpar.model.problem import Problem, Rows
+from gdpar.paths.base import UnitEffects
+
+
+@dataclass(frozen=True)
+class LinearEstimates:
+    state: Array
+    """For each of the family's parameters in turn, its references and then its coefficients."""
+    covariance: Array
+    modulations: dict[str, Modulation]
+    units: UnitEffects | None
+    convergence: Convergence
+    held_out: None = None
+
+    def _predictors(self, problem: Problem, rows: Rows) -> list[tuple[Predictor, Array, Array]]:
+        """Each predictor with its state, and the map from the whole state to that one.
+
+        Where the rows include an unseen group, its reference is the population's mean.
+        """
+        parts, start = [], 0
+        for predictor in problem.predictors(rows, self.modulations).values():
+            select = np.eye(predictor.size, len(self.state), start)
+            start += predictor.size
+            if predictor.group is not None and (predictor.group == predictor.groups).any():
+                assert problem.rows.group is not None
+                pooled = (
+                    np.bincount(problem.rows.group) / problem.rows.n @ select[: predictor.groups]
+                )
+                select = np.insert(select, predictor.groups, pooled, axis=0)
+                predictor = replace(predictor, groups=predictor.groups + 1)
+            parts.append((predictor, select @ self.state, select))
+        return parts
+
+    def theta(self, problem: Problem, rows: Rows) -> Params:
+        parts = zip(problem.family.parameters, self._predictors(problem, rows))
+        return {name: predictor.theta(state) for name, (predictor, state, _) in parts}
+
+    def theta_covariance(self, problem: Problem, rows: Rows) -> Array:
+        parts = self._predictors(problem, rows)
+        slopes = [predictor.slopes(state) for predictor, state, _ in parts]
+        groups = [np.zeros(rows.n, int) if p.group is None else p.group for p, _, _ in parts]
+        result = np.empty((rows.n, len(parts), len(parts)))
+        for a, b in zip(*np.triu_indices(len(parts))):
+            block = parts[a][2] @ self.covariance @ parts[b][2].T
+            (own_a, x_a), (own_b, x_b) = slopes[a], slopes[b]
+            i, j = parts[a][0].groups, parts[b][0].groups
+            result[:, a, b] = result[:, b, a] = (
+                own_a * own_b * block[groups[a], groups[b]]
+                + own_a * np.einsum("ij,ij->i", block[:i, j:][groups[a]], x_b)
+                + own_b * np.einsum("ij,ij->i", block[i:, :j].T[groups[b]], x_a)
+                + np.einsum("ij,ij->i", x_a @ block[i:, j:], x_b)
+            )
+        return result
+
+    def _span(self, problem: Problem, parameter: str) -> tuple[slice, slice]:
+        model = problem.likelihood(self.modulations)
+        at, groups = model.slices[parameter], model.predictors[parameter].groups
+        return slice(at.start, at.start + groups), slice(at.start + groups, at.stop)
+
+    def references(self, problem: Problem, parameter: str) -> tuple[Array, Array]:
+        at = self._span(problem, parameter)[0]
+        return self.state[at], np.sqrt(np.diag(self.covariance)[at])
+
+    def coefficients(self, problem: Problem, parameter: str) -> tuple[Array, Array]:
+        at = self._span(problem, parameter)[1]
+        return self.state[at], self.covariance[at, at]

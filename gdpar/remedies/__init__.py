@@ -1,0 +1,1 @@
+"""What follows a verdict: refits, honest contrasts, conformal intervals, monitoring."""

@@ -1,0 +1,59 @@
+"""One contract for every family: its density, distribution, sampler and derivatives agree."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from gdpar.model.families import FAMILIES, Family
+
+VALUES = {"sigma": -0.3, "nu": 1.6, "shape": 1.0, "phi": 2.0, "zero": -1.0}
+MEAN, SIGMA, SHAPE, PHI = np.exp([0.7, -0.3, 1.0, 2.0])
+SHARE = MEAN / (1 + MEAN)
+SCIPY = {
+    "gaussian": stats.norm(0.7, SIGMA),
+    "student_t": stats.t(np.exp(1.6), 0.7, SIGMA),
+    "lognormal": stats.lognorm(SIGMA, scale=MEAN),
+    "gamma": stats.gamma(SHAPE, scale=MEAN / SHAPE),
+    "beta": stats.beta(SHARE * PHI, (1 - SHARE) * PHI),
+    "bernoulli": stats.bernoulli(SHARE),
+    "binomial": stats.binom(9, SHARE),
+    "poisson": stats.poisson(MEAN),
+    "negbin": stats.nbinom(SHAPE, SHAPE / (SHAPE + MEAN)),
+}
+
+
+def draw(name, rng, n):
+    family = FAMILIES[name]
+    params = {"mu": np.full(n, 0.7)} | {k: VALUES[k] for k in family.parameters[1:]}
+    params |= {"trials": 9.0} if name == "binomial" else {}
+    return family, params, family.sample(params, rng)
+
+
+@pytest.mark.parametrize("name", SCIPY)
+def test_matches_scipy(name, rng):
+    (family, params, y), peer = draw(name, rng, 50), SCIPY[name]
+    assert_allclose(family.logpdf(y, params), (peer.logpmf if family.discrete else peer.logpdf)(y))
+    assert_allclose(family.cdf(y, params), peer.cdf(y))
+    assert_allclose(family.mean(params), peer.mean())
+    assert_allclose(family.quantile(0.9, params), peer.ppf(0.9), rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_samples_have_normal_residuals_and_the_stated_mean(name, rng):
+    family, params, y = draw(name, rng, 20_000)
+    assert family.contains(y, params).all()
+    residuals = family.quantile_residuals(y, params, rng.random(len(y)))
+    assert stats.kstest(residuals, "norm").pvalue > 0.001
+    assert y.mean() == pytest.approx(family.mean(params)[0], abs=4 * stats.sem(y))
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_derivatives_agree_with_the_density(name, rng):
+    family, params, y = draw(name, rng, 100_000)
+    scores, information = family.derivatives(y, params)
+    numerical = Family.derivatives(family, y, params)[0]
+    for parameter in family.parameters:
+        assert_allclose(scores[parameter], numerical[parameter], rtol=1e-4, atol=1e-4)
+    for (a, b), value in information.items():
+        assert np.mean(value) == pytest.approx(np.mean(scores[a] * scores[b]), rel=0.08, abs=0.01)
