@@ -1,0 +1,120 @@
+"""False alarms and delays of `fit.monitor()`.
+
+python benchmarks/monitoring.py [--runs 200] [--only NAME ...]
+"""
+
+import argparse
+import warnings
+
+import numpy as np
+import pandas as pd
+from rates import mean_with_error
+from scipy.signal import lfilter
+
+from gdpar import GdparError, gdpar
+
+STREAM, LOOKS, STABLE = 2_000, 100, 1_000
+
+# Each is a way to draw rows and fit them. All but the first few are misfit on purpose.
+SCENARIOS = {
+    "gaussian": {},
+    "30 fitted rows": {"fitted": 30},
+    "no time column": {"roles": {}},
+    "drifting covariate": {"drift": True},
+    "poisson": {"family": "poisson"},
+    "bernoulli": {"family": "bernoulli"},
+    "overdispersed poisson": {"family": "poisson", "noise": "normal"},
+    "skewed": {"noise": "skewed"},
+    "heavy tails (t2)": {"noise": "heavy"},
+    "unequal variance, missed bend": {"noise": "bent"},
+    "rounded to 1 sd": {"rounded": True},
+    "serial correlation 0.6": {"noise": "serial"},
+    "10 rows a date, date effects": {"noise": "dates", "per_date": 10},
+    "units of 5 rows": {"noise": "units", "roles": {"time": "t", "unit": "id"}},
+}
+
+
+def noise_of(kind, x, rng):
+    """Noise with a standard deviation of one, where it has any."""
+    n, white = len(x), rng.normal(size=len(x))
+    if kind in ("dates", "units"):
+        size = 10 if kind == "dates" else 5
+        return np.sqrt(0.6) * white + np.sqrt(0.4) * rng.normal(size=n)[np.arange(n) // size]
+    return {
+        "skewed": lambda: rng.exponential(size=n) - 1,
+        "heavy": lambda: rng.standard_t(2, n),
+        "bent": lambda: (np.exp(x / 2) * white + 0.5 * (x**2 - 1)) / 1.47,
+        "serial": lambda: lfilter([0.8], [1, -0.6], white),
+    }.get(kind, lambda: white)()
+
+
+def draw(rng, n, start, level=0.0, slope=0.0, **how):
+    """Rows whose level or slope moves, by so many sd, from row `start` on."""
+    row, family = np.arange(n), how.get("family", "gaussian")
+    x = rng.normal(size=n) + how.get("drift", False) * row / 300
+    change, noise = (row >= start) * (level + slope * x), noise_of(how.get("noise"), x, rng)
+    if family == "poisson":
+        extra = 0.5 * noise * ("noise" in how)
+        y = rng.poisson(np.exp(1.4 + 0.3 * x + extra + change / 2))
+    elif family == "bernoulli":
+        y = 1 * (rng.logistic(size=n) < 0.5 * x + 2 * change)
+    else:
+        y = np.round(0.5 * x + noise + change, 0 if how.get("rounded") else 12)
+    return pd.DataFrame({"y": y, "x": x, "t": row // how.get("per_date", 1), "id": row // 5})
+
+
+def watch(seed, how, stream=STREAM, batch=STREAM // LOOKS, stable=STABLE, **change):
+    """The monitor's last state, stopping at an alarm."""
+    fitted, rng = how.get("fitted", 300), np.random.default_rng(seed)
+    data = draw(rng, fitted + stream, fitted + stable, **change, **how)
+    roles = how.get("roles", {"time": "t"})
+    fit = gdpar("y ~ x", data[:fitted], family=how.get("family", "gaussian"), seed=seed, **roles)
+    monitor = fit.monitor()
+    # A change is watched for in small batches; the rows before it can come at once.
+    edges = [0] * bool(change) + list(range(stable * bool(change), stream + 1, batch))
+    for first, last in zip(edges, edges[1:]):  # noqa: RUF007
+        state = monitor.update(data[fitted + first : fitted + last])
+        if state.alarm:
+            break
+    return state
+
+
+def attempts(runs, first_seed, how, **settings):
+    states = []
+    for seed in range(first_seed, first_seed + runs):
+        try:
+            states.append(watch(seed, how, **settings))
+        except GdparError as error:
+            print(f"seed {seed} failed: {error}")
+    return states
+
+
+def delay(states):
+    """The median rows from change to alarm with its 95% interval; a miss counts as infinite."""
+    late = [s.rows - STABLE if s.alarm else np.inf for s in states if s.rows > STABLE]
+    reach = min(0.98 / np.sqrt(len(late)), 0.5)
+    median, low, high = np.quantile(late, [0.5, 0.5 - reach, 0.5 + reach], method="higher")
+    return f"{median:.0f} ({low:.0f} to {high:.0f})"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--only", nargs="+", choices=SCENARIOS, default=SCENARIOS)
+    parser.add_argument("--looks", type=int, default=LOOKS, help="fewer is quicker, and no laxer")
+    args = parser.parse_args()
+    warnings.filterwarnings("ignore", "REG fails")
+    print("| Stream | Ever alarms | Delay, level | Delay, slope | Failed runs |")
+    print("|---|---|---|---|---|")
+    for name in args.only:
+        how, few = SCENARIOS[name], max(args.runs // 5, 2)
+        stable = attempts(args.runs, 0, how, batch=STREAM // args.looks)
+        level = attempts(few, 10_000, how, batch=10, level=1.0)
+        slope = attempts(few, 20_000, how, batch=10, slope=1.0)
+        failed = args.runs + 2 * few - len(stable) - len(level) - len(slope)
+        alarms = mean_with_error([state.alarm for state in stable])
+        print(f"| {name} | {alarms} | {delay(level)} | {delay(slope)} | {failed} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

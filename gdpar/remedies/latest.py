@@ -1,0 +1,38 @@
+"""The rows that new data should resemble: all of them, or the latest regime under a REG Fail."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gdpar.core.arrays import Array
+from gdpar.core.records import Panel, Verdict
+from gdpar.core.table import Table
+
+
+@dataclass(frozen=True)
+class Latest:
+    rows: Array
+    """A mask on the table."""
+    since: Any = None
+    """The regime's first time; None where all rows are one regime."""
+
+    @classmethod
+    def of(cls, table: Table, panel: Panel) -> "Latest":
+        if table.time is None or panel.reg.verdict != Verdict.FAIL:
+            return cls(np.ones(len(table), bool))
+        codes, labels = table.time.codes, table.time.labels
+        times = pd.Index(_break_times(panel), object, tupleize_cols=False)
+        dated = labels.astype(object).get_indexer(times).max(initial=0)
+        # A Fail without a date is a drift, of which the last quarter of the rows is the present.
+        first = dated or codes[len(codes) * 3 // 4]
+        return cls(codes >= first, labels[first])
+
+
+def _break_times(panel: Panel) -> list[Any]:
+    """The panel's own breaks or, where it has none, those of its failing groups and coordinates."""
+    parts = [*panel.groups.values(), *panel.coordinates.values()]
+    return [found.time for found in panel.reg.breaks] or [
+        time for part in parts if part.reg.verdict == Verdict.FAIL for time in _break_times(part)
+    ]

@@ -1,0 +1,145 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import panels
+import pytest
+from monitoring import SCENARIOS, STABLE, draw, watch
+from scipy import stats
+from statsmodels.regression.recursive_ls import RecursiveLS
+
+from gdpar import InputError, gdpar
+from gdpar.core.records import Break, Reg, Verdict
+from gdpar.remedies import innovations
+from gdpar.remedies.martingale import Martingale
+
+
+@pytest.fixture(scope="module")
+def stream():
+    """The level rises by 1.5 sd at t = 700."""
+    return draw(np.random.default_rng(3), 1000, 700, level=1.5)
+
+
+@pytest.fixture(scope="module")
+def fit(stream):
+    return gdpar("y ~ x", stream[:300], time="t")
+
+
+def test_the_martingale_is_a_fair_game():
+    nodes, weights = np.polynomial.hermite_e.hermegauss(40)
+
+    def capital(score):
+        game = Martingale(np.array([1.0]))
+        before = game.update(np.array([[9.0], [4.0]]), np.array([5, 3]))[0][-1]
+        return np.exp(game.update(np.array([[score]]), np.array([1]))[0][0] - before)
+
+    assert np.average([capital(node) for node in nodes], weights=weights) == pytest.approx(1)
+
+
+def test_ranks_of_anything_exchangeable_are_normal(rng):
+    ranks, values = innovations.Ranks(1), rng.poisson(0.7, (4000, 1)) ** 2
+    scores = np.concatenate([ranks.scores(part, rng) for part in np.split(values, 80)])
+    assert stats.kstest(scores[:, 0], "norm").pvalue > 0.01
+
+
+def test_scores_follow_statsmodels_recursive_residuals(monkeypatch, rng):
+    monkeypatch.setattr(innovations, "JITTER", 0.0)
+    data = draw(rng, 600, 600, drift=True)
+    source = gdpar("y ~ x", data, time="t").monitor()._sources[0]
+    expected = RecursiveLS.from_formula("y ~ x", data).fit().resid_recursive
+    assert np.corrcoef(source.baseline[100:, 0], expected[100:])[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_stable_streams_stay_quiet(name):
+    assert sum(watch(seed, SCENARIOS[name], batch=500).alarm for seed in range(5)) <= 1
+
+
+def test_error_in_an_extrapolated_trend_is_no_change(rng):
+    data = pd.DataFrame({"t": np.arange(3000), "y": rng.normal(size=3000) + np.arange(3000) / 9})
+    assert not gdpar("y ~ t", data[:40], time="t").monitor().update(data[40:]).alarm
+
+
+def test_typing_errors_are_no_change(fit, stream):
+    typos = stream.assign(y=stream.y.mask(stream.t % 90 == 0, 1e6))
+    monitor = fit.monitor()
+    assert not monitor.update(typos[300:700]).alarm
+    assert monitor.update(typos[700:760]).alarm
+
+
+@pytest.mark.parametrize(("change", "named"), [("level", "reference"), ("slope", "slope of x")])
+def test_a_change_is_caught_soon_and_named(change, named):
+    states = [watch(seed, {}, batch=20, **{change: 1.0}) for seed in range(5)]
+    assert all(state.alarm and state.e_value >= 20 for state in states)
+    assert np.median([state.rows - STABLE for state in states]) <= 100
+    assert np.median([abs(state.change_time - 300 - STABLE) for state in states]) <= 10
+    assert {state.changed for state in states} == {f"the {named}"}
+
+
+def test_the_alarm_stays_and_is_dated_in_the_users_type(stream):
+    dated = stream.assign(t=pd.date_range("2020-01-01", periods=1000, tz="CET"))
+    monitor = gdpar("y ~ x", dated[:300], time="t").monitor()
+    quiet = monitor.update(dated[300:700])
+    assert (quiet.alarm, quiet.change_time) == (False, None)
+    states = [monitor.update(dated[at : at + 100]) for at in (700, 800, 900)]
+    assert all(state.alarm for state in states)
+    excess = (stream.y - 0.5 * stream.x - 0.75)[300:760]  # the likeliest date, given the truth
+    assert abs(states[-1].change_time - dated.t[excess.cumsum().idxmin()]) <= pd.Timedelta(days=2)
+    assert str(states[-1]).startswith("ALARM: the reference changed at 2021-")
+
+
+def test_row_order_is_never_time(stream):
+    fit, states = gdpar("y ~ x", stream[:300]), []
+    for arrange in (lambda rows: rows, lambda rows: rows.sort_values("y")):
+        monitor = fit.monitor()
+        states.append([monitor.update(arrange(stream[at : at + 200])) for at in (300, 500, 700)])
+    assert states[0] == states[1]
+    assert [(state.alarm, state.change_time) for state in states[0][1:]] == [
+        (False, None),
+        (True, 3),
+    ]
+
+
+def test_memory_is_bounded(fit, rng):
+    monitor, sizes, data = fit.monitor(1e-6), [], draw(rng, 13_000, 13_000)
+    for rows in (data[1000:4000], data[4000:]):
+        monitor.update(rows)
+        sizes.append(len(pickle.dumps({**vars(monitor), "_fitted": None})))
+    assert sizes[1] < 1.01 * sizes[0]
+
+
+def test_a_reg_fail_makes_the_latest_regime_the_baseline(stream):
+    fit = gdpar("y ~ x", stream[:800], time="t")
+    found = Break(time=700, lower=699, upper=701, probability=1)
+    fit.report = panels.plain(reg=Reg(verdict=Verdict.FAIL, finding="", breaks=[found]))
+    with pytest.warns(UserWarning, match="latest regime, from 700"):
+        monitor = fit.monitor()
+    assert not monitor.update(stream[800:]).alarm
+    assert monitor.update(stream[:200].assign(t=stream.t + 1000)).alarm
+
+
+@pytest.mark.parametrize("path", ["vcm", "bayes", "hyper"])
+def test_every_path_with_groups_and_smooths(path, stream):
+    data = stream.assign(site=stream.t % 3, y=stream.y + stream.t % 3 + np.sin(2 * stream.x))
+    monitor = gdpar("y ~ s(x)", data[:300], time="t", group="site", path=path).monitor()
+    assert not monitor.update(data[300:700]).alarm
+    assert monitor.update(data[700:800]).alarm
+
+
+def test_unusable_rows_are_counted_and_a_refused_batch_changes_nothing(fit, stream):
+    monitor, batch = fit.monitor(), stream[300:400].assign(x=stream.x.mask(stream.t < 303))
+    with pytest.raises(InputError, match="Unknown column 't'"):
+        monitor.update(batch.drop(columns="t"))
+    monitor.update(batch[:0])
+    state = monitor.update(batch)
+    assert (state.rows, state.skipped) == (97, 3)
+    assert state == fit.monitor().update(batch)
+
+
+def test_refusals(fit, stream):
+    with pytest.raises(InputError, match="alpha must lie"):
+        fit.monitor(5)
+    with pytest.raises(InputError, match="Monitoring needs 10 rows"):
+        gdpar("y ~ x", stream[:8]).monitor()
+    with pytest.raises(InputError, match="did not converge"):
+        gdpar("y ~ x", stream.assign(y=2 * stream.x)).monitor()
