@@ -1,10 +1,15 @@
 """The report that users hold: the battery's panel, and ways to show and amend it."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from gdpar.core.errors import InputError, unknown
 from gdpar.core.records import CONDITIONS, Override, Panel, Verdict
+from gdpar.render.json_report import panel_json
+from gdpar.render.markdown import panel_markdown
 from gdpar.render.text import panel_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class Report(Panel):
@@ -33,8 +38,30 @@ class Report(Panel):
         record = Override(computed=computed, reason=reason)
         return self.but(**{name: old.but(verdict=Verdict(verdict.lower()), overridden=record)})
 
-    def to_json(self) -> str:
-        return self.model_dump_json(indent=2)
+    def plot(self, which: str = "overview") -> "Figure":
+        """A Matplotlib figure: "overview", "hom", "reg", "clos", "groups" or "curves"."""
+        from gdpar.render.plots import plot
+
+        return plot(self, which)
+
+    def to_json(self, *, rows: bool = False) -> str:
+        """The report's data. `rows=True` adds each row's class, regime and subgroup."""
+        return panel_json(self, rows)
+
+    def to_markdown(self, *, rows: bool = False) -> str:
+        """A section for a model card. `rows=True` adds each row's class, regime and subgroup."""
+        return panel_markdown(self, rows)
+
+    def to_html(self, *, rows: bool = False) -> str:
+        """One self-contained page. `rows=True` adds each row's class, regime and subgroup."""
+        from gdpar.render.html import panel_html
+
+        return panel_html(self, rows)
+
+    def _repr_html_(self) -> str:
+        from gdpar.render.html import panel_html
+
+        return panel_html(self, page=False)
 
     def __str__(self) -> str:
         return panel_text(self)

@@ -3,7 +3,7 @@
 import unicodedata
 
 from gdpar.core import words
-from gdpar.core.records import Condition, GlobalVerdict, Panel, Verdict
+from gdpar.core.records import Clos, Condition, GlobalVerdict, Hom, Panel, Verdict
 
 TITLES = {"HOM": "one population", "REG": "one regime", "CLOS": "ordinary tail"}
 VERDICTS = {
@@ -12,15 +12,54 @@ VERDICTS = {
     Verdict.FAIL: "FAIL",
     Verdict.NOT_ASSESSED: "Not assessed",
 }
+QUESTIONS = {
+    "HOM": "Are there hidden sub-populations with references of their own?",
+    "REG": "Do one reference and one set of coefficients hold over the whole period?",
+    "CLOS": "Are the extreme individuals the tail of the same population, or a foreign subgroup?",
+}
+CAPTIONS = {
+    "hom": "Individuals' deviations, and the range of counts that one population would give.",
+    "reg": "The reference in sliding windows, at the pooled covariates, with any breaks and their "
+    "intervals. Below, the probability that a new regime starts at each time.",
+    "clos": "How the most deviant individuals differ from the rest in each covariate. A filled "
+    "point's interval excludes zero.",
+    "groups": "Each group's reference.",
+    "curves": "Each smooth about its mean, or a varying coefficient, on the link scale.",
+}
+UNCORRECTED = (
+    "These verdicts are not corrected for their number, so among many a few alarms are chance. "
+    "The three verdicts at the top are corrected."
+)
+MOST_MEMBERS = 500
 
 
 def printable(text: str) -> str:
     """Control characters in users' names, which could restyle a terminal, shown as escapes."""
+    if text.isprintable():
+        return text
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf") else c for c in text)
 
 
 def verdict_word(panel: Panel) -> str:
     return panel.verdict.replace("_", " ").upper()
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."
+
+
+def scale(panel: Panel) -> str:
+    return "" if panel.link == "identity" else f" ({panel.link} scale)"
+
+
+def marks(panel: Panel) -> list[str]:
+    """What a reader must know before quoting the verdict."""
+    flags = {
+        "overridden": overrides(panel),
+        "exploratory": panel.exploratory,
+        "uncalibrated": panel.plan.rules == "literal",
+    }
+    return [mark for mark, applies in flags.items() if applies]
 
 
 def consequence(panel: Panel) -> str:
@@ -47,9 +86,8 @@ def consequence(panel: Panel) -> str:
 
 def _reference(panel: Panel) -> str:
     assert panel.reference is not None
-    scale = "" if panel.link == "identity" else f" ({panel.link} scale)"
     errors = [p.reference.se for c in panel.conditions.values() for p in c.populations]
-    return f"the reference {words.number(panel.reference, min(errors, default=None))}{scale}"
+    return f"the reference {words.number(panel.reference, min(errors, default=None))}{scale(panel)}"
 
 
 def _effect(name: str, condition: Condition) -> str:
@@ -72,10 +110,36 @@ def details(name: str, condition: Condition) -> list[str]:
         lines.append(f"{population.label} ({population.share:.0%}): reference {reference}{slopes}")
     if column := getattr(condition, "explaining_column", None):
         lines.append(f"the column {column} explains the classes")
-    if condition.overridden:
-        computed = VERDICTS[condition.overridden.computed]
-        lines.append(f"overridden from {computed}: {condition.overridden.reason}")
-    return lines
+    return lines + _override(condition)
+
+
+def _override(condition: Condition) -> list[str]:
+    old = condition.overridden
+    return [f"overridden from {VERDICTS[old.computed]}: {old.reason}"] if old else []
+
+
+def overrides(panel: Panel) -> list[str]:
+    return [f"{name} {line}" for name, c in panel.conditions.items() for line in _override(c)]
+
+
+def facts(condition: Condition) -> dict[str, str]:
+    """A condition's figures beyond its finding, by name."""
+    found: dict[str, str | None] = {}
+    if condition.pvalue is not None:
+        found["Evidence"] = f"{words.pvalue(condition.pvalue)}, corrected over its tests"
+    if condition.size:
+        found["Size"] = f"{condition.size:.2f} residual sd"
+    found["Explained by"] = condition.explained_by
+    if isinstance(condition, Hom):
+        if condition.bic_difference is not None:
+            favoured = "classes" if condition.bic_difference > 0 else "one population"
+            found["BIC difference"] = f"{condition.bic_difference:+,.1f}, favouring {favoured}"
+        if condition.silhouette is not None:
+            found["Silhouette"] = f"{condition.silhouette:.2f}"
+        found["Explaining column"] = condition.explaining_column
+    if isinstance(condition, Clos):
+        found["Subgroup's rows"] = words.listed(map(words.label, condition.members), MOST_MEMBERS)
+    return {name: text for name, text in found.items() if text}
 
 
 def status(panel: Panel) -> list[str]:
@@ -88,9 +152,7 @@ def status(panel: Panel) -> list[str]:
         sentences.append(f"Identifiability caution: {checked.finding}.")
     figures = [f"{name} {words.number(value)}" for name, value in fit.details.items()]
     figures += [f"dormant: {words.listed(fit.dormant)}"] if fit.dormant else []
-    sentences.append(
-        fit.finding[0].upper() + fit.finding[1:] + (f" ({', '.join(figures)})." if figures else ".")
-    )
+    sentences.append(sentence(fit.finding + f" ({', '.join(figures)})" * bool(figures)))
     units = f" from {rows.units:,} units" if rows.units else ""
     gaps = ", ".join(f"{name} {count:,}" for name, count in rows.gaps.items())
     dropped = f"{rows.dropped:,} dropped (gaps: {gaps})" if rows.dropped else "none dropped"
@@ -106,7 +168,18 @@ def next_steps(panel: Panel) -> list[str]:
     return [c.remedy for c in panel.conditions.values() if c.alarmed and c.remedy]
 
 
+def part_kind(panel: Panel) -> str:
+    kinds = {"coordinate": panel.coordinates, "group": panel.groups}
+    return " and ".join(kind for kind, present in kinds.items() if present)
+
+
 def parts(panel: Panel) -> dict[str, Panel]:
-    """The panels of the coordinates and groups by name, those with an alarm first."""
+    """The panels of the coordinates and groups by name: the strongest alarm first, then the rest
+    in their own order."""
+
+    def urgency(item: tuple[str, Panel]) -> tuple[bool, float]:
+        alarms = [c.pvalue or 0.0 for c in item[1].conditions.values() if c.alarmed]
+        return item[1].verdict != GlobalVerdict.INVALID, min(alarms, default=2.0)
+
     named = panel.coordinates | {words.label(k): part for k, part in panel.groups.items()}
-    return dict(sorted(named.items(), key=lambda item: item[1].verdict != GlobalVerdict.INVALID))
+    return dict(sorted(named.items(), key=urgency))
