@@ -14,7 +14,7 @@ from gdpar.model import identifiability
 from gdpar.model.predictor import Modulation
 from gdpar.model.problem import Problem
 from gdpar.paths import get_path, vcm
-from gdpar.paths.base import Estimates
+from gdpar.paths.base import Estimates, Start
 
 
 @dataclass(frozen=True)
@@ -78,15 +78,22 @@ class Fitted:
 
 def estimate(spec: Spec, table: Table) -> Fitted:
     """Check identifiability, then fit each outcome on the spec's path."""
-    path, outcomes = get_path(spec.path), []
+    get_path(spec.path)  # a missing extra is named before any work is done
+    outcomes = []
     for formula in spec.outcomes:
         problem = Problem.build(formula, table)
         checked, modulations = identifiability.check(problem)
         start = vcm.penalised_fit(problem, modulations)
-        # No path can do anything with an outcome that the terms reproduce exactly.
-        chosen = vcm if start.solution.trouble == "perfect fit" else path
-        estimates = chosen.fit(problem, start, spec.path_options, spec.seed)
+        estimates = fit_from(start, problem, spec)
         outcomes.append(
             FittedOutcome(problem, estimates, checked, modulations, start.solution.penalty)
         )
     return Fitted(spec, table, outcomes)
+
+
+def fit_from(start: Start, problem: Problem, spec: Spec) -> Estimates:
+    """The spec's path, unless the terms reproduce the outcome or gave nothing to start from."""
+    solution = start.solution
+    hopeless = solution.trouble == "perfect fit" or not np.isfinite(solution.covariance).all()
+    path = vcm if hopeless else get_path(spec.path)
+    return path.fit(problem, start, spec.path_options, spec.seed)

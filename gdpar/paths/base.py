@@ -57,6 +57,9 @@ class Estimates(Protocol):
         With one reference, those of b and W are the products b * theta_ref and W(theta_ref).
         """
 
+    def components(self, problem: Problem, rows: Rows, parameter: str) -> dict[str, Array]:
+        """Each row's Delta, split among those of "a", "b" and "W" that the formula has."""
+
 
 class Path(Protocol):
     """A module in this package."""

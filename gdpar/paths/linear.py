@@ -73,3 +73,20 @@ class LinearEstimates:
     def coefficients(self, problem: Problem, parameter: str) -> tuple[Array, Array]:
         at = self._span(problem, parameter)[1]
         return self.state[at], self.covariance[at, at]
+
+    def own_references(self, problem: Problem, rows: Rows, parameter: str) -> Array:
+        """The reference of each row's group."""
+        place = problem.family.parameters.index(parameter)
+        predictor, state, _ = self._predictors(problem, rows)[place]
+        return np.broadcast_to(state[0 if predictor.group is None else predictor.group], rows.n)
+
+    def component_columns(self, problem: Problem, rows: Rows, parameter: str) -> dict[str, Array]:
+        """For each of a, b and W in the formula, what its part of Delta is linear in."""
+        place = problem.family.parameters.index(parameter)
+        predictor, state, _ = self._predictors(problem, rows)[place]
+        x, kind = predictor.slopes(state)[1], np.minimum(problem.designs[parameter].kind, 2)
+        return {name: x * (kind == k) for k, name in enumerate("abW") if k in kind}
+
+    def components(self, problem: Problem, rows: Rows, parameter: str) -> dict[str, Array]:
+        coef = self.coefficients(problem, parameter)[0]
+        return {k: x @ coef for k, x in self.component_columns(problem, rows, parameter).items()}

@@ -1,0 +1,68 @@
+"""How well a fit's recipe predicts rows that it has not seen."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from gdpar.core.arrays import Array, Params
+from gdpar.estimation.fitted import FittedOutcome, fit_from
+from gdpar.estimation.spec import Spec
+from gdpar.model.families import Family
+from gdpar.model.families.continuous import Gaussian
+from gdpar.model.problem import Problem
+from gdpar.paths import vcm
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """For each held-out row."""
+
+    log_score: Array
+    level: Array
+    """Where the outcome fell in its predictive distribution: uniform, if that is right."""
+    converged: bool
+
+
+def unpredictable(problem: Problem, held: Array) -> Array:
+    """The held-out rows that the others say nothing about, such as all those of a rare level."""
+    rows, lost = problem.rows, np.zeros(problem.rows.n, bool)
+    if rows.group is not None:
+        lost |= (np.bincount(rows.group[~held], minlength=problem.groups) == 0)[rows.group]
+    for name, design in problem.designs.items():
+        x = np.column_stack([np.ones(rows.n), rows.x[name][:, ~design.penalised]])
+        values, directions = np.linalg.eigh(x[~held].T @ x[~held] / rows.n)
+        lost |= np.abs(x @ directions[:, values < 1e-10]).sum(axis=1) > 1e-4
+    return np.asarray(lost & held)
+
+
+def hold_out(outcome: FittedOutcome, spec: Spec, held: Array, shares: Array) -> HeldOut:
+    """Refit without the rows at the positions `held`, and score them as members of new units.
+
+    The design's columns stay as they are, since they were learned without the outcome. Uniform
+    `shares` place each discrete outcome within its step.
+    """
+    whole = outcome.problem
+    kept = np.setdiff1d(np.arange(whole.rows.n), held)
+    rest = replace(whole, table=whole.table.take(kept), rows=whole.rows.take(kept), y=whole.y[kept])
+    estimates = fit_from(vcm.penalised_fit(rest, outcome.modulations), rest, spec)
+    rows, y, family = whole.rows.take(held), whole.y[held], whole.family
+    variance = estimates.theta_covariance(rest, rows)[:, 0, 0]
+    variance = variance + (estimates.units.sd**2 if estimates.units else 0.0)
+    mixture, weights = _blurred(family, rows.params(estimates.theta(rest, rows)), variance)
+    with np.errstate(all="ignore"):  # a refit that did not converge is reported as such
+        log_score = special.logsumexp([family.logpdf(y, p) for p in mixture], 0, weights[:, None])
+        level = weights @ np.array([family.cdf(y, p) for p in mixture])
+    if family.discrete:
+        level = level - shares * np.exp(log_score)
+    return HeldOut(log_score, level, estimates.convergence.converged)
+
+
+def _blurred(family: Family, params: Params, variance: Array) -> tuple[list[Params], Array]:
+    """The predictive distribution where "mu" has this variance, as a weighted mixture."""
+    if isinstance(family, Gaussian):
+        return [params | {"sigma": np.log(1 / family.weight(params) + variance) / 2}], np.ones(1)
+    blur = np.nan_to_num(np.max(variance * family.weight(params)))
+    nodes, weights = special.roots_hermitenorm(int(np.clip(3 + 12 * blur, 3, 150)))
+    shifted = [params | {"mu": params["mu"] + node * np.sqrt(variance)} for node in nodes]
+    return shifted, weights / weights.sum()

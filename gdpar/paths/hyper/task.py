@@ -1,0 +1,73 @@
+"""What the networks start from: folds, and the formula's terms fitted without each."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gdpar.core.arrays import Array, Params
+from gdpar.model.problem import Problem
+from gdpar.model.solver import Likelihood, Ridge, solve
+from gdpar.paths.base import Start
+from gdpar.paths.folds import assign_folds
+from gdpar.paths.hyper.networks import Network, untrained
+from gdpar.paths.linear import LinearEstimates
+from gdpar.paths.options import HyperOptions
+
+FOLDS = 5
+# Held-out rows keep a trace of weight, so that a level or group found only there stays finite.
+HELD_OUT_WEIGHT = 0.01
+
+
+@dataclass(frozen=True)
+class Task:
+    """What the networks are to improve on."""
+
+    problem: Problem
+    baseline: Params
+    """By seed and row: each parameter from the formula's terms, fitted without the seed's fold."""
+    moves: Params
+    """By seed and row: how far leaving out that fold moved each modelled parameter."""
+    references: dict[str, Array]
+    """Each row's reference in the penalised fit."""
+    spreads: dict[str, float]
+    held_out: Array
+    """By seed and row."""
+
+
+def prepare(
+    problem: Problem,
+    start: Start,
+    terms: LinearEstimates,
+    options: HyperOptions,
+    rng: np.random.Generator,
+) -> tuple[Task, list[Network]]:
+    """Give each seed a fold to hold out, and the formula's terms fitted without that fold."""
+    model, solution, rows = problem.likelihood(start.modulations), start.solution, problem.rows
+    folds = assign_folds(problem.table, FOLDS, rng)
+    held = [Ridge(r.parameter, r.columns, solution.penalty[model.columns(r)]) for r in model.ridges]
+    # The held-out units are strangers, so the networks learn with unit effects left in the noise.
+    model = replace(model, unit=None, ridges=held)
+
+    def solved(model: Likelihood, state: Array) -> Array:
+        found = solve(model, state)
+        return state if found.trouble else found.state
+
+    state = solved(model, solution.state) if problem.table.unit else solution.state
+    whole, fits = model.params(state), []
+    for fold in range(folds.max() + 1):
+        weights = np.where(folds == fold, HELD_OUT_WEIGHT, 1.0)
+        weights *= 1.0 if model.weights is None else model.weights
+        fits.append(model.params(solved(replace(model, weights=weights), state)))
+    own_fold = np.arange(options.seeds) % len(fits)
+    baseline = {
+        name: np.stack([np.broadcast_to(fits[fold][name], rows.n) for fold in own_fold])
+        for name in problem.family.parameters
+    }
+    noise = float(np.mean(problem.family.weight(whole)) ** -0.5)
+    # On a log or logit scale a change of one is large, however noisy the outcome.
+    spreads = dict.fromkeys(baseline, 1.0)
+    spreads["mu"] = noise if problem.family.link == "identity" else min(noise, 1.0)
+    references = {name: terms.own_references(problem, rows, name) for name in problem.designs}
+    moves = {name: baseline[name] - whole[name] for name in problem.designs}
+    task = Task(problem, baseline, moves, references, spreads, own_fold[:, None] == folds)
+    return task, untrained(problem, start.modulations, options.hidden, spreads, options.seeds, rng)
