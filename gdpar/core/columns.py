@@ -10,6 +10,8 @@ from gdpar.core.errors import InputError
 
 # Whole numbers stored as text are codes when they take no more values than this.
 MAX_TEXT_CODES = 20
+_NUMBER = "\\s*[-+\u2212(]?[$€£<>]?\\s*[\\d.,' \xa0\u202f]*\\d\\.?(?:[eE][-+]?\\d+)?\\)?\\s*%?\\s*"
+_NUMERIC_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
 def plain(value: Any) -> Any:
@@ -66,7 +68,7 @@ def as_factor(values: pd.Series) -> pd.Series:
     return pd.Series(pd.Categorical.from_codes(codes, index), values.index, name=values.name)
 
 
-def as_numbers(values: pd.Series) -> pd.Series:
+def as_numbers(values: pd.Series, otherwise: str = "") -> pd.Series:
     """Finite floats, or an error that shows the first cell that is not one."""
     numbers = values
     if not types.is_numeric_dtype(values.dtype) or types.is_complex_dtype(values.dtype):
@@ -76,6 +78,7 @@ def as_numbers(values: pd.Series) -> pd.Series:
         raise InputError(
             f"Column {values.name!r} should hold finite numbers, but has "
             f"{first_row(values, ~np.isfinite(floats))}. Correct that cell or make it missing."
+            + otherwise
         )
     return pd.Series(floats, values.index, name=values.name, copy=False)
 
@@ -88,24 +91,31 @@ def as_variable(values: pd.Series, categorical: bool = False) -> pd.Series:
     kind = types.infer_dtype(values) if values.dtype == object else ""
     if is_factor(values) or types.is_bool_dtype(values.dtype) or kind == "boolean":
         return as_factor(values)
-    if types.is_numeric_dtype(values.dtype) or kind in ("integer", "floating", "decimal"):
+    if types.is_numeric_dtype(values.dtype) or kind in _NUMERIC_KINDS:
         numbers = as_numbers(values)
         # C(month) should name its levels 2, 3, ... and not 2.0, 3.0, ...
-        return numbers.astype(int) if categorical and (numbers % 1 == 0).all() else numbers
+        whole = categorical and (numbers % 1 == 0).all() and numbers.abs().max() < 2**63
+        return numbers.astype(int) if whole else numbers
     if categorical:
         return as_factor(values)
-    if not is_text(values) or kind in ("date", "datetime"):
+    if not is_text(values) or kind in ("date", "datetime", "time", "timedelta", "period"):
         raise InputError(
             f"Column {values.name!r} holds dates or durations. Pass it as time=, or convert it "
             "to a number (days since the start, say) to use it in the formula."
         )
-    return as_numbers(values) if _reads_as_numbers(values) else as_factor(values)
+    if _reads_as_numbers(values):
+        few = values.nunique() <= MAX_TEXT_CODES
+        return as_numbers(values, " If these are labels, wrap the column in C()." * few)
+    return as_factor(values)
 
 
 def _reads_as_numbers(values: pd.Series) -> bool:
+    """Decimal commas and units count as numbers here, to end in an error and not a factor."""
     distinct = pd.Series(_distinct(values)).astype(str)
-    # Decimal commas and units count as numbers here, so that they end in an error, not a factor.
-    numeric = distinct.str.fullmatch(r"\s*[-+$€£<>]?\s*[\d.,' ]*\d\.?(?:[eE][-+]?\d+)?\s*%?\s*")
+    measured = distinct.str.fullmatch(_NUMBER + r"[^\d]{0,12}")
+    if measured.sum() > MAX_TEXT_CODES and measured.mean() > 0.5:
+        return True
+    numeric = distinct.str.fullmatch(_NUMBER)
     if numeric.all():
-        return len(distinct) > MAX_TEXT_CODES or not distinct.str.isdigit().all()
+        return not distinct.str.isdigit().all()
     return bool(numeric.mean() > 0.5 and values.astype(str).isin(distinct[numeric]).mean() > 0.8)

@@ -105,6 +105,8 @@ class Table:
 def as_frame(data: Any) -> pd.DataFrame:
     """A pandas view of a pandas or Polars frame or an Arrow table."""
     if isinstance(data, pd.DataFrame):
+        if data.columns.nlevels > 1:
+            raise InputError("The data's columns have several levels. Give each a single name.")
         return data
     import narwhals
 
@@ -130,13 +132,14 @@ def column(frame: pd.DataFrame, name: Any) -> pd.Series:
 
 def aligned(frame: pd.DataFrame, source: Any, role: str) -> pd.Series:
     """A column by name, or values that line up with the rows; a Series aligns by its index."""
-    if isinstance(source, str) or np.ndim(source) == 0:
+    if not pd.api.types.is_list_like(source):
         return column(frame, source)
     if isinstance(source, pd.Series):
         name = role if source.name is None else source.name
         if source.index.equals(frame.index):
             return source.rename(name)
-        if not source.index.is_unique or not source.index.isin(frame.index).any():
+        comparable = source.index.is_unique and source.index.nlevels == frame.index.nlevels
+        if not comparable or not source.index.isin(frame.index).any():
             raise InputError(f"The index of {role} does not line up with the data's index.")
         return source.reindex(frame.index).rename(name)
     if np.ndim(source) != 1 or len(source) != len(frame):
@@ -144,6 +147,14 @@ def aligned(frame: pd.DataFrame, source: Any, role: str) -> pd.Series:
             f"{role} must be a column name or one value for each of the {len(frame)} rows."
         )
     return pd.Series(source, frame.index, name=role)
+
+
+def usual_weight_kind(frame: pd.DataFrame, weights: Any, discrete: bool) -> WeightKind:
+    """Counts have no dispersion for a precision to divide, so their whole weights count rows."""
+    if weights is None or not discrete:
+        return "precision"
+    given = aligned(frame, weights, "weights")
+    return "frequency" if (as_numbers(given[~is_missing(given)]) % 1 == 0).all() else "precision"
 
 
 def clean(
@@ -156,8 +167,12 @@ def clean(
     group: Any = None,
     weights: Any = None,
     weight_kind: WeightKind = "precision",
+    modelled: Array | None = None,
 ) -> Table:
-    """Drop rows with gaps, once for all columns in use, and reduce those columns to plain types."""
+    """Drop rows with gaps, once for all columns in use, and reduce those columns to plain types.
+
+    `modelled` marks the rows for which a model fitted elsewhere has a prediction.
+    """
     frame = as_frame(data)
     used = {name: column(frame, name) for name in variables}
     given = {"time": time, "unit": unit, "group": group, "weights": weights}
@@ -169,9 +184,14 @@ def clean(
         if weightless.any():
             dropped[f"{roles['weights'].name} (zero)"] = int(weightless.sum())
             keep &= ~weightless
+    if modelled is not None and (keep & ~modelled).any():
+        dropped["(left out by the model)"] = int((keep & ~modelled).sum())
+        keep &= modelled
     if not keep.any():
         gaps = ", ".join(f"{name!r} {count}" for name, count in dropped.items())
-        raise InputError(f"No complete rows are left. Gaps: {gaps}." if gaps else "No rows.")
+        raise InputError(
+            f"No complete rows are left. Gaps: {gaps}." if gaps else "The data has no rows."
+        )
     if not keep.all():
         used, roles = ({k: v[keep] for k, v in part.items()} for part in (used, roles))
 

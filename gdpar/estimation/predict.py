@@ -64,12 +64,13 @@ class Prediction:
     outcome: FittedOutcome
     rows: Rows
     params: Params
+    table: Table
 
     @classmethod
     def of(cls, outcome: FittedOutcome, table: Table) -> "Prediction":
         rows = outcome.problem.rows_of(table)
         params = rows.params(outcome.estimates.theta(outcome.problem, rows))
-        return cls(outcome, rows, params | {"mu": np.broadcast_to(params["mu"], rows.n)})
+        return cls(outcome, rows, params | {"mu": np.broadcast_to(params["mu"], rows.n)}, table)
 
     @property
     def mean(self) -> Array:

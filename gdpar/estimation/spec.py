@@ -1,14 +1,14 @@
 """What the user asked to fit, and their data made ready for it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
-
-import pandas as pd
 
 from gdpar.core.errors import InputError, unknown
 from gdpar.core.plan import Plan
 from gdpar.core.settings import Settings
-from gdpar.core.table import Table, aligned, as_frame, clean
+from gdpar.core.table import Table, as_frame, clean, usual_weight_kind
 from gdpar.model.expressions import Variables
 from gdpar.model.formula import OutcomeFormula, check_names, parse
 from gdpar.paths.options import OPTIONS
@@ -30,6 +30,17 @@ class Spec:
         if self.options is not None and type(self.options) not in OPTIONS.values():
             names = ", ".join(kind.__name__ for kind in OPTIONS.values())
             raise InputError(f"options must be one of {names}, not {self.options!r}.")
+        if not isinstance(self.n_jobs, Integral) or self.n_jobs == 0:
+            raise InputError(f"n_jobs must be a count of workers or -1, not {self.n_jobs!r}.")
+
+    @classmethod
+    def of(cls, formula: Any, family: Any, *rest: Any, **named: Any) -> "Spec":
+        """From a formula and a family that may each be one or a list."""
+        formulas, families = (
+            tuple(value) if isinstance(value, list | tuple) and value else (value,)
+            for value in (formula, family)
+        )
+        return cls(formulas, families, *rest, **named)
 
     @property
     def outcomes(self) -> list[OutcomeFormula]:
@@ -41,21 +52,22 @@ class Spec:
         kind = OPTIONS[self.path]
         return self.options if isinstance(self.options, kind) else kind()
 
+    def variables(self, columns: Iterable[Any]) -> Variables:
+        """The columns that the formulas read, once they are known not to misread these."""
+        check_names(self.formulas, self.families, columns)
+        found = Variables()
+        for outcome in self.outcomes:
+            found.add(outcome.variables)
+        return found
+
     def table(
         self, data: Any, time: Any, unit: Any, group: Any, weights: Any, weight_kind: Any
     ) -> Table:
         frame = as_frame(data)
-        check_names(self.formulas, self.families, frame.columns)
-        outcomes, variables = self.outcomes, Variables()
-        for outcome in outcomes:
-            variables.add(outcome.variables)
+        variables = self.variables(frame.columns)
         if weight_kind not in (None, "precision", "frequency"):
             raise unknown("weight_kind", weight_kind, ["precision", "frequency"])
-        if weights is not None and weight_kind is None:
-            # Counts have no dispersion for a precision to divide, so whole weights count rows.
-            given = pd.to_numeric(aligned(frame, weights, "weights"), errors="coerce").dropna()
-            counted = all(o.family.discrete for o in outcomes) and (given == given.round()).all()
-            weight_kind = "frequency" if counted else "precision"
+        discrete = all(outcome.family.discrete for outcome in self.outcomes)
         return clean(
             frame,
             variables.names,
@@ -64,5 +76,5 @@ class Spec:
             unit=unit,
             group=group,
             weights=weights,
-            weight_kind=weight_kind or "precision",
+            weight_kind=weight_kind or usual_weight_kind(frame, weights, discrete),
         )

@@ -20,10 +20,11 @@ FUNCTIONS = frozenset(
     + [f"np.{name}" for name in _NUMPY.split()]
     + [f"contr.{name}" for name in _CONTRASTS.split()]
 )
-_CONSTANTS = {"np.pi", "np.e", "Treatment", "Sum", "Helmert", "Diff", "Poly"} | {
-    name for name in FUNCTIONS if name.startswith("contr.")
-}
-_PLAIN = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.Tuple, ast.Constant, ast.keyword)
+_CONSTANTS = {"np.pi", "np.e"} | {name for name in FUNCTIONS if name.startswith("contr.")}
+# These are also likely names of columns, which they are anywhere but in C(x, Treatment).
+_CODINGS = {"Treatment", "Sum", "Helmert", "Diff", "Poly"}
+_QUOTED = r"""`[^`'"\\]+`|'[^`'"\\]*'|"[^`'"\\]*\""""
+_PLAIN = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.Tuple, ast.Constant)
 _SIGNS = (ast.operator, ast.unaryop, ast.cmpop, ast.expr_context)
 
 
@@ -34,34 +35,56 @@ class Variables:
     names: list[str] = field(default_factory=list)
     categorical: set[str] = field(default_factory=set)
     """Those wrapped directly in `C()`."""
+    called: set[str] = field(default_factory=set)
+    """The functions, which a column of the same name would hide."""
 
     def add(self, other: "Variables") -> None:
         self.names += [name for name in other.names if name not in self.names]
         self.categorical |= other.categorical
+        self.called |= other.called
+
+
+def names_in(text: str) -> list[str]:
+    """The words of any library's formula that could be columns. Nothing is checked or run."""
+    pattern = (
+        r"""Q\(['"](.+?)['"]\)|`(.+?)`|'.*?'|".*?"|(?<![\w.])([^\W\d][\w.]*+)(?!\s*(?:\(|=[^=]))"""
+    )
+    return list(dict.fromkeys(filter(None, map("".join, re.findall(pattern, text)))))
 
 
 def variables_in(expression: str) -> Variables:
     """The columns that one expression reads. Raises if it does anything but compute on them."""
+    # formulaic and Python must agree on where each quotation ends, or code could hide in one.
+    if re.search(r"""[`'"\\#]""", re.sub(_QUOTED, "", expression)):
+        raise FormulaError(
+            f"Cannot read {expression!r}: within a call, names and labels may not hold quotation "
+            "marks or backslashes. Rename them, or compute the term as a column."
+        )
     quoted = {f"_q{i}_": name for i, name in enumerate(re.findall(r"`([^`]*)`", expression))}
     aliases = iter(quoted)
     try:
         tree = ast.parse(re.sub(r"`[^`]*`", lambda _: next(aliases), expression), mode="eval")
     except (SyntaxError, ValueError, RecursionError):
-        raise FormulaError(f"Cannot read {expression!r} in the formula.") from None
+        raise FormulaError(
+            f"Cannot read {expression!r} in the formula. Put an unusual column name in `backticks`."
+        ) from None
     found = Variables()
 
     def visit(node: ast.AST) -> None:
         if isinstance(node, ast.Call):
-            _check_function(ast.unparse(node.func), expression)
-            if ast.unparse(node.func) == "C" and node.args and isinstance(node.args[0], ast.Name):
+            function = ast.unparse(node.func)
+            _check_function(function, expression)
+            found.called.add(function.split(".")[0])
+            if function == "C" and node.args and isinstance(node.args[0], ast.Name):
                 found.categorical.add(quoted.get(node.args[0].id, node.args[0].id))
-            for argument in (*node.args, *node.keywords):
-                visit(argument)
+            for at, argument in enumerate((*node.args, *(k.value for k in node.keywords))):
+                if not (function == "C" and at and ast.unparse(argument) in _CODINGS):
+                    visit(argument)
         elif isinstance(node, ast.Name | ast.Attribute) and ast.unparse(node) in _CONSTANTS:
             pass
         elif isinstance(node, ast.Name):
             found.add(Variables([quoted.get(node.id, node.id)]))
-        elif isinstance(node, _PLAIN + _SIGNS):
+        elif isinstance(node, _PLAIN + _SIGNS) and not _unbounded(node):
             for child in ast.iter_child_nodes(node):
                 visit(child)
         else:
@@ -72,6 +95,24 @@ def variables_in(expression: str) -> Variables:
 
     visit(tree.body)
     return found
+
+
+def _unbounded(node: ast.AST) -> bool:
+    """Whether Python itself would do arithmetic of any size, as in 9**9**9 or [0] * 10**12."""
+    if not isinstance(node, ast.BinOp):
+        return False
+    if any(
+        isinstance(side, ast.List | ast.Tuple)
+        or (isinstance(side, ast.Constant) and isinstance(side.value, str | bytes))
+        for side in (node.left, node.right)
+    ):
+        return True
+    if not isinstance(node.op, ast.Pow | ast.LShift):
+        return False
+    on_columns = any(isinstance(part, ast.Name) for part in ast.walk(node))
+    return not on_columns and not re.fullmatch(
+        r"[\d.]+ \*\* \(?-?\d{1,2}(\.\d+)?\)?", ast.unparse(node)
+    )
 
 
 def _check_function(name: str, expression: str) -> None:

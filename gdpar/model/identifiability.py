@@ -41,7 +41,7 @@ def preliminary_references(problem: Problem) -> dict[str, tuple[Array, Array]]:
 def check(problem: Problem) -> tuple[Identifiability, dict[str, Modulation]]:
     """Raise where terms alias each other. Also fixes how b and W use the groups' references."""
     preliminary = preliminary_references(problem)
-    modulations, doubts, smallest, condition = {}, [], 1.0, 1.0
+    modulations, doubts, spectra = {}, [], []
     for name, design in problem.designs.items():
         x = problem.rows.x[name]
         if design.kind.any():
@@ -51,24 +51,28 @@ def check(problem: Problem) -> tuple[Identifiability, dict[str, Modulation]]:
                 modulations[name] = _modulation(design, references, problem)
                 x = x * modulations[name].columns(references)[problem.rows.group]
         names = np.array(design.names, object)[~design.penalised]
-        if len(names) + problem.groups >= problem.rows.n:
-            raise IdentifiabilityError(
-                f"{len(names)} terms ({', '.join(names[:8])}) and {problem.groups} references are "
-                f"too many for {problem.rows.n} rows."
-            )
-        if len(names):
-            values, weakest = _spectrum(x[:, ~design.penalised], names, problem)
-            smallest = min(smallest, values[0])
-            condition = max(condition, max(values[-1], 1.0) / values[0])
-            if values[-1] / values[0] > LARGE_CONDITION_NUMBER:
-                doubts.append(f"{weakest} are nearly collinear")
-    record = Identifiability(
+        plain = x[:, ~design.penalised] if design.penalised.any() else x
+        spectra.append(_spectrum(plain, names, problem.rows.group, problem.groups))
+    return _record(spectra, doubts), modulations
+
+
+def check_columns(x: Array, names: list[str]) -> Identifiability:
+    """The same check on the centred columns of a model fitted elsewhere."""
+    return _record([_spectrum(x, np.array(names, object), None, 1)], [])
+
+
+def _record(spectra: list[tuple[Array, str]], doubts: list[str]) -> Identifiability:
+    doubts = doubts + [
+        f"{weakest} are nearly collinear"
+        for values, weakest in spectra
+        if values[-1] / values[0] > LARGE_CONDITION_NUMBER
+    ]
+    return Identifiability(
         verdict=Verdict.CAUTION if doubts else Verdict.PASS,
         finding="; ".join(doubts) or "identifiable",
-        smallest_eigenvalue=float(smallest),
-        condition_number=float(condition),
+        smallest_eigenvalue=float(min(values[0] for values, _ in spectra)),
+        condition_number=float(max(max(values[-1], 1.0) / values[0] for values, _ in spectra)),
     )
-    return record, modulations
 
 
 def _check_references(design: Design, references: Array, se: Array) -> list[str]:
@@ -98,12 +102,19 @@ def _modulation(design: Design, references: Array, problem: Problem) -> Modulati
     return Modulation(design.kind, basis.basis, basis.size, anchor, low, high + 1e-12 * abs(high))
 
 
-def _spectrum(x: Array, names: Array, problem: Problem) -> tuple[Array, str]:
+def _spectrum(x: Array, names: Array, group: Array | None, groups: int) -> tuple[Array, str]:
     """Eigenvalues of the normalised Gram matrix, with the groups' columns partialled out, and
     the terms in its weakest direction."""
+    if len(names) + groups >= len(x):
+        raise IdentifiabilityError(
+            f"{len(names)} terms ({', '.join(names[:8])}) and {groups} references are too many "
+            f"for {len(x)} rows."
+        )
+    if not len(names):
+        return np.ones(1), ""
     length = np.sqrt(np.einsum("ij,ij->j", x, x)) + 1e-300
-    if (group := problem.rows.group) is not None:
-        x = x - mean_by(group, x, problem.groups)[group]
+    if group is not None:
+        x = x - mean_by(group, x, groups)[group]
     gram = x.T @ x / np.outer(length, length)
     if (flat := np.diag(gram) < SMALLEST_EIGENVALUE).any():
         raise IdentifiabilityError(

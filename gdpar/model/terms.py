@@ -34,6 +34,7 @@ class Terms:
     @classmethod
     def learn(cls, text: str, table: Table) -> tuple["Terms", Array]:
         """Evaluate the text on the fitted rows. The constant is left out."""
+        _check_hidden(text, table.frame)
         _check_size(text, table.frame)
         matrix = _evaluate(Formula(text), table.frame)
         terms = cls(matrix.model_spec)
@@ -94,6 +95,14 @@ def _evaluate(source: Any, frame: pd.DataFrame) -> Any:
             return source.get_model_matrix(frame, context={}, output="numpy", na_action="ignore")
     except (FormulaicError, DataMismatchWarning, ValueError, TypeError) as error:
         raise FormulaError(f"Cannot evaluate the formula: {str(error).splitlines()[0]}") from None
+
+
+def _check_hidden(text: str, frame: pd.DataFrame) -> None:
+    called = {name for term in factors_of(text) for factor in term for name in factor.called}
+    for name in sorted(called.intersection(frame.columns)):
+        raise FormulaError(
+            f"The column {name!r} hides {name}(), which the formula needs. Rename it."
+        )
 
 
 def _check_size(text: str, frame: pd.DataFrame) -> None:

@@ -1,0 +1,69 @@
+"""The plain terms on which the battery refits an outside model's mean."""
+
+import numpy as np
+import pandas as pd
+
+from gdpar.core.arrays import Array, standardise
+from gdpar.core.columns import is_factor
+from gdpar.core.errors import IdentifiabilityError
+from gdpar.core.evidence import Regressors
+from gdpar.core.records import Identifiability
+from gdpar.model.identifiability import SMALLEST_EIGENVALUE, check_columns
+from gdpar.model.terms import check_cells
+
+MOST_LEVELS = 30
+MOST_INPUTS = 100
+
+
+def of_design(x: Array, names: list[str]) -> tuple[Regressors, Identifiability]:
+    """A model's own columns, checked as gdpar's are: statsmodels fits aliased terms silently."""
+    check_cells(*x.shape)
+    # A column of zeros is a factor's unused level.
+    constant = [name for name, v in zip(names, x.T) if v[0] != 0 and np.ptp(v) == 0]
+    if len(constant) > 1:
+        raise IdentifiabilityError(f"Constant over all rows, so aliased: {', '.join(constant)}.")
+    keep = np.ptp(x, axis=0) > 0
+    dummies = np.flatnonzero(keep & ((x == 0) | (x == 1)).all(axis=0))
+    if _independent(x[:, dummies]).all():  # a full set of dummies only repeats the constant
+        keep[dummies] = _independent(standardise(x[:, dummies]))
+    terms = Regressors.of(x[:, keep], [name for name, kept in zip(names, keep) if kept])
+    return terms, check_columns(terms.x, terms.names)
+
+
+def of_inputs(inputs: pd.DataFrame, mean: Array) -> Regressors:
+    """A flexible model's inputs, less those that repeat others or that the rows cannot carry."""
+    columns = {name: v for _, values in inputs.items() for name, v in encoded(values).items()}
+    x = np.column_stack([*columns.values(), np.zeros(len(inputs))])
+    terms = Regressors.of(x, [*columns, ""])
+    keep = _independent(terms.x)
+    strength = np.abs((mean - mean.mean()) @ terms.x) * keep
+    keep[np.argsort(-strength)[min(max(len(x) // 5, 1), MOST_INPUTS) :]] = False
+    names = [name for name, kept in zip(terms.names, keep) if kept]
+    return Regressors(terms.x[:, keep], names, terms.scale[keep], terms.penalty[keep])
+
+
+def encoded(values: pd.Series) -> dict[str, Array]:
+    """A number as it is, and a factor as dummies for its commonest levels but the first."""
+    if not is_factor(values):
+        return {str(values.name): values.to_numpy(float)}
+    codes, levels = values.cat.codes.to_numpy(), values.cat.categories
+    common = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:MOST_LEVELS])
+    shown = common[1:] if len(common) == len(levels) else common
+    return {f"{values.name}[T.{levels[k]}]": (codes == k).astype(float) for k in shown}
+
+
+def unexplained(x: Array, values: Array) -> float:
+    """The variance that a straight-line fit on centred columns leaves."""
+    centred = values - values.mean()
+    return float(np.var(centred - x @ np.linalg.lstsq(x.T @ x, x.T @ centred)[0]))
+
+
+def _independent(x: Array) -> Array:
+    """Which columns are no combination of those before them."""
+    left = x.T @ x
+    whole, keep = np.diag(left).copy(), np.zeros(x.shape[1], bool)
+    for j in range(len(keep)):
+        if left[j, j] > 100 * SMALLEST_EIGENVALUE * whole[j]:
+            keep[j] = True
+            left[j:, j:] -= np.outer(left[j:, j], left[j, j:] / left[j, j])
+    return keep

@@ -1,0 +1,99 @@
+"""A text file or a worksheet as a grid of cells, from its header down.
+
+The columns that the formula names tell which separator, sheet and row hold the header.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from python_calamine import CalamineError
+
+from gdpar.core.errors import InputError, unknown
+from gdpar.reading.layout import heading
+
+SEPARATORS = (";", "\t", "|", ",")  # the comma last: in a lone column it is a decimal mark
+HEADER_WITHIN = 100
+
+
+def _header(rows: Iterable[Iterable[Any]], wanted: Collection[str]) -> tuple[tuple[int, int], int]:
+    """The first row with the most wanted names and then the most cells: those counts, and where."""
+    names = [[name for name in map(heading, row) if name] for row in islice(rows, HEADER_WITHIN)]
+    merits = [(len(set(row).intersection(wanted)), len(row)) for row in names] or [(0, 0)]
+    return max(merits), merits.index(max(merits))
+
+
+def delimited_grid(path: Path, wanted: Collection[str], encoding: str) -> tuple[pd.DataFrame, str]:
+    """The cells as text, indexed by row number, and the separator."""
+    try:
+        text = path.read_text(encoding)
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"Cannot read {path.name} as text ({error}). Save it as UTF-8, or give its encoding, "
+            "such as --encoding cp1252 or --encoding utf-16."
+        ) from None
+    if not text.strip():
+        raise InputError(f"{path.name} is empty.")
+    top = text[: 2**20].split("\n")[:HEADER_WITHIN]
+
+    def cells(line: str, separator: str) -> list[str]:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+    try:
+        found = {s: _header((cells(line, s) for line in top), wanted) for s in SEPARATORS}
+        separator = max(found, key=lambda s: found[s][0])
+        start = found[separator][1]
+        body = text[sum(len(line) + 1 for line in top[:start]) :]
+        # One column to spare, for rows that end in a separator where the header does not.
+        width = len(cells(top[start], separator)) + 1
+        grid = pd.read_csv(
+            io.StringIO("\n" * start + body),
+            sep=separator,
+            names=range(width),
+            dtype="string[pyarrow]",
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    except (csv.Error, pd.errors.ParserError) as error:
+        cause = re.sub(r"Expected \d+ fields in (line \d+).*", r"\1 has too many cells", str(error))
+        raise InputError(
+            f"Cannot read {path.name} as a table: {cause.split('error: ')[-1].strip()}. "
+            "A cell that holds the separator or a quotation mark needs quotes around it."
+        ) from None
+    grid = grid.set_axis(grid.index + 1).iloc[start:]
+    if (overflow := grid[width - 1].str.strip() != "").any():
+        raise InputError(
+            f"Line {overflow.idxmax()} of {path.name} has more cells than the header. A cell that "
+            f"holds {separator!r} needs quotes around it, and every column needs a name."
+        )
+    return grid.iloc[:, :-1], separator
+
+
+def workbook_grid(path: Path, wanted: Collection[str], sheet: str | None) -> pd.DataFrame:
+    """The cells of the one sheet that has the wanted columns, indexed by row number."""
+    try:
+        book = pd.ExcelFile(path, engine="calamine")
+    except (CalamineError, OSError) as error:
+        raise InputError(f"{path.name} is not a readable workbook: {error}") from None
+    with book:
+        if sheet is not None and sheet not in book.sheet_names:
+            raise unknown("sheet", sheet, book.sheet_names)
+        names = book.sheet_names if sheet is None else [sheet]
+        grids = book.parse(names, header=None, dtype=object, na_filter=False)
+    found = {name: _header(grid.itertuples(index=False), wanted) for name, grid in grids.items()}
+    complete = [name for name in found if found[name][0][0] == len(set(wanted))]
+    if len(complete) > 1:
+        raise InputError(
+            f"The sheets {', '.join(map(repr, complete))} all have these columns. "
+            "Choose one with --sheet."
+        )
+    best = max(found, key=lambda name: found[name][0])
+    if grids[best].empty:
+        raise InputError(f"{path.name} is empty.")
+    return grids[best].set_axis(grids[best].index + 1).iloc[found[best][1] :]

@@ -1,0 +1,104 @@
+"""A fit and its panel in one file: a zip of JSON and plain arrays, with nothing to run."""
+
+import json
+import zipfile
+from dataclasses import fields, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gdpar.core.arrays import Array
+from gdpar.core.atomic import replacing
+from gdpar.core.errors import StorageError
+from gdpar.core.records import Panel
+from gdpar.core.table import Table
+from gdpar.core.version import __version__
+from gdpar.estimation.fitted import Fitted, FittedOutcome
+from gdpar.model.problem import Problem
+from gdpar.storage.codec import Decoder, Encoder
+
+FORMAT = "gdpar fit"
+FORMAT_VERSION = 1
+MANIFEST = "fit.json"
+CHECKED_ROWS = 32
+
+
+def save(
+    path: str | PathLike[str], fitted: Fitted, panel: Panel, timings: dict[str, float]
+) -> None:
+    contents = {
+        "spec": fitted.spec,
+        "table": _own_rows(fitted.table),
+        # The designs are left out: the formula rebuilds them, and `checks` shows that it did.
+        "outcomes": [
+            {f.name: getattr(outcome, f.name) for f in fields(outcome) if f.name != "problem"}
+            for outcome in fitted.outcomes
+        ],
+        "checks": [_some_fitted_values(outcome) for outcome in fitted.outcomes],
+        "panel": panel,
+        "timings": timings,
+    }
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        header = {"format": FORMAT, "version": FORMAT_VERSION, "written_by": __version__}
+        encoded = Encoder(archive).encode(contents)
+        archive.writestr(MANIFEST, json.dumps(header | {"contents": encoded}), zipfile.ZIP_DEFLATED)
+
+
+def load(path: str | PathLike[str]) -> tuple[Fitted, Panel, dict[str, float]]:
+    try:
+        with zipfile.ZipFile(Path(path).expanduser()) as archive:
+            contents = Decoder(archive).decode(_manifest(archive, path)["contents"])
+        return _rebuilt(contents), contents["panel"], contents["timings"]
+    except StorageError:
+        raise
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise StorageError(f"Cannot open {str(path)!r}: {error.strerror}.") from None
+    except Exception as error:  # a damaged file can fail in any of the libraries that read it
+        raise StorageError(
+            f"{str(path)!r} is not a saved gdpar fit, or is truncated or damaged: {error}"
+        ) from error
+
+
+def _manifest(archive: zipfile.ZipFile, path: object) -> Any:
+    manifest = json.loads(archive.read(MANIFEST)) if MANIFEST in archive.namelist() else {}
+    if manifest.get("format") != FORMAT:
+        raise StorageError(f"{str(path)!r} is not a saved gdpar fit.")
+    if manifest["version"] > FORMAT_VERSION:
+        raise StorageError(
+            f"{str(path)!r} has format {manifest['version']}, from the newer gdpar "
+            f"{manifest['written_by']}. This release reads format {FORMAT_VERSION}: upgrade it."
+        )
+    return manifest
+
+
+def _own_rows(table: Table) -> Table:
+    """The table without the user's other columns, and without the labels of dropped rows."""
+    used, position = np.unique(table.position, return_inverse=True)
+    index = table.index if len(used) == len(table.index) else table.index[used]
+    return replace(table, position=position, index=index, spare=None)
+
+
+def _some_fitted_values(outcome: FittedOutcome) -> Array:
+    problem = outcome.problem
+    rows = problem.rows.take(np.linspace(0, problem.rows.n - 1, CHECKED_ROWS).astype(int))
+    params = rows.params(outcome.estimates.theta(problem, rows))
+    return np.array([np.broadcast_to(params[name], rows.n) for name in problem.family.parameters])
+
+
+def _rebuilt(contents: dict[str, Any]) -> Fitted:
+    spec, table, outcomes = contents["spec"], contents["table"], []
+    for formula, parts, stored in zip(
+        spec.outcomes, contents["outcomes"], contents["checks"], strict=True
+    ):
+        outcomes.append(FittedOutcome(Problem.build(formula, table), **parts))
+        # Another machine may round differently, and networks work in single precision.
+        slack = 1e-4 * np.ptp(stored, axis=1, keepdims=True) + 1e-9 * np.abs(stored)
+        if (np.abs(_some_fitted_values(outcomes[-1]) - stored) > slack).any():
+            raise StorageError(
+                f"The saved model of {formula.name!r} no longer gives its own fitted values, so "
+                "a library now builds its terms differently. Fit it again, or use the versions "
+                "that wrote the file."
+            )
+    return Fitted(spec, table, outcomes)
