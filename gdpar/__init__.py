@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from gdpar.outside import diagnose as diagnose
     from gdpar.paths.options import BayesOptions as BayesOptions
     from gdpar.paths.options import HyperOptions as HyperOptions
+    from gdpar.paths.options import Prior as Prior
     from gdpar.remedies.thinning import thin as thin
     from gdpar.report import Report as Report
 
@@ -41,6 +42,7 @@ _HOMES = {
     "diagnose": "outside",
     "BayesOptions": "paths.options",
     "HyperOptions": "paths.options",
+    "Prior": "paths.options",
     "thin": "remedies.thinning",
     "Report": "report",
 }

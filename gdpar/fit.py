@@ -24,7 +24,7 @@ from gdpar.report import Report
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from gdpar.estimation.comparison import Comparison
+    from gdpar.comparison import Comparison
     from gdpar.remedies.conformal import Calibration
     from gdpar.remedies.contrast import ThinnedContrast
     from gdpar.remedies.monitor import Monitor
@@ -69,9 +69,7 @@ def gdpar(
         n_jobs: joblib workers for the panels of groups and for refits.
     """
     started = perf_counter()
-    spec = Spec(
-        _as_tuple(formula), _as_tuple(family), path, options, checked_plan(plan, seed), seed, n_jobs
-    )
+    spec = Spec.of(formula, family, path, options, checked_plan(plan, seed), seed, n_jobs)
     table = spec.table(data, time, unit, group, weights, weight_kind)
     return Fit.of(spec, table, started=started)
 
@@ -86,13 +84,10 @@ def load(path: str | PathLike[str]) -> "Fit":
 
 def compare(fit_a: "Fit", fit_b: "Fit", folds: int = 5) -> "Comparison":
     """Whether the more flexible of two fits to the same rows found real structure."""
+    from gdpar.comparison import Comparison
     from gdpar.estimation.comparison import compare_fitted
 
-    return compare_fitted(fit_a._fitted, fit_b._fitted, folds)
-
-
-def _as_tuple(value: Any) -> tuple[str, ...]:
-    return tuple(value) if isinstance(value, list | tuple) and value else (value,)
+    return Comparison(**dict(compare_fitted(fit_a._fitted, fit_b._fitted, folds)))
 
 
 class Fit:
@@ -205,7 +200,7 @@ class Fit:
         return inference_data(self._fitted)
 
     def plot(self, which: str = "overview") -> "Figure":
-        """A Matplotlib figure: "overview", "hom", "reg", "clos" or "curves"."""
+        """A Matplotlib figure: "overview", "hom", "reg", "clos", "curves" or "groups"."""
         return self.report.plot(which)
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, computed_field
 from pydantic.json_schema import SkipJsonSchema
 
+from gdpar.core import words
 from gdpar.core.plan import Plan
 
 CONDITIONS = ("hom", "reg", "clos")
@@ -22,6 +23,7 @@ def _json_label(value: Any) -> Any:
 
 # An index label, group label or time: the user's own object in Python, plain data in JSON.
 Label = Annotated[Any, PlainSerializer(_json_label, when_used="json")]
+Key = Annotated[Any, PlainSerializer(words.label, return_type=str, when_used="json")]
 # Held in memory and in a saved fit, but never written to JSON, HTML or Markdown as data.
 Held = Annotated[SkipJsonSchema[Any], Field(exclude=True, repr=False)]
 
@@ -219,7 +221,7 @@ class Panel(Record):
     notes: list[Note] = []
     plan: Plan = Plan()
     exploratory: bool = False
-    groups: dict[Label, Self] = {}
+    groups: dict[Key, Self] = {}
     coordinates: dict[str, Self] = {}
     provenance: Provenance = Provenance()
     curves: Held = ()

@@ -1,17 +1,113 @@
-"""The battery's entry point."""
+"""The battery's entry point: one panel from the evidence of a model's outcomes."""
 
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from gdpar.core import words
 from gdpar.core.evidence import Evidence
 from gdpar.core.plan import Plan
-from gdpar.core.records import Clos, Hom, Panel, Reg, Rows, Verdict
+from gdpar.core.records import CONDITIONS, Panel, Rows
+from gdpar.core.threads import one_thread
+from gdpar.diagnostics.combine import combine
+from gdpar.diagnostics.literal import literal_study
+from gdpar.diagnostics.parts import by_group, further_coordinates
+from gdpar.diagnostics.study import Findings, Study
+from gdpar.model.families import get_family
 
 
 def run_battery(evidence: list[Evidence], plan: Plan, seed: int, n_jobs: int = 1) -> Panel:
-    blank = {"verdict": Verdict.NOT_ASSESSED, "finding": "not built yet"}
-    first = evidence[0]
+    """With several coordinates or groups, each has its own panel, and the top one is corrected
+    over them."""
+    coordinates: dict[str, tuple[Evidence, bool]] = {}
+    for outcome in evidence:
+        prefix = f"{outcome.outcome}:" if len(evidence) > 1 else ""
+        coordinates[f"{prefix}mu"] = (outcome, False)
+        if _obstacle(outcome) is None:
+            coordinates |= {prefix + k: (part, True) for k, part in further_coordinates(outcome)}
+    level = plan.fail_level / len(coordinates)
+    panels = {
+        name: _coordinate(part, plan, seed, level, only_reg, n_jobs)
+        for name, (part, only_reg) in coordinates.items()
+    }
+    first = next(iter(panels.values()))
+    if len(panels) == 1:
+        return first
+    unfit = next((panel for panel in panels.values() if not panel.convergence.converged), None)
+    named = {"" if name == "mu" else name: panel for name, panel in panels.items()}
+    notes = [
+        note.but(text=f"{name}: {note.text}") if name else note
+        for name, panel in named.items()
+        for note in panel.notes
+    ]
+    top = unfit or first.but(notes=notes, **_combined(named, plan, lead=False))
+    return top.but(coordinates=panels, reference=first.reference if len(evidence) == 1 else None)
+
+
+def _combined(named: dict[str, Panel], plan: Plan, lead: bool) -> dict[str, Any]:
+    return {
+        condition: combine({k: getattr(panel, condition) for k, panel in named.items()}, plan, lead)
+        for condition in CONDITIONS
+    }
+
+
+def _coordinate(
+    evidence: Evidence, plan: Plan, seed: int, level: float, only_reg: bool, n_jobs: int
+) -> Panel:
+    if evidence.table.group is None or _obstacle(evidence):
+        return _panel(evidence, plan, seed, level, only_reg, n_jobs)
+    together, groups = by_group(evidence)
+    # The rows together can show what no small group can, such as a break that all share.
+    pooled = _panel(together, plan, seed, level / 2, only_reg, n_jobs)
+    each = level / 2 / len(groups)
+    panels = Parallel(n_jobs)(
+        delayed(_panel)(part, plan, seed, each, only_reg) for part in groups.values()
+    )
+    named = {"": pooled} | {f"group {words.label(k)}": panel for k, panel in zip(groups, panels)}
+    return pooled.but(
+        groups=dict(zip(groups, panels)), reference=None, **_combined(named, plan, lead=True)
+    )
+
+
+def _obstacle(evidence: Evidence) -> str | None:
+    """Why nothing can be tested, if so."""
+    if not evidence.convergence.converged:
+        return (
+            "the fit did not converge"
+            if ":" not in evidence.convergence.finding
+            else evidence.convergence.finding.split(":")[0]
+        )
+    if not all(np.isfinite(value).all() for value in evidence.params.values()):
+        return "some fitted values are not numbers"
+    return "the outcome is constant" if np.ptp(evidence.y) == 0 else None
+
+
+def _panel(
+    evidence: Evidence, plan: Plan, seed: int, level: float, only_reg: bool, n_jobs: int = 1
+) -> Panel:
+    with one_thread():
+        if obstacle := _obstacle(evidence):
+            findings = Findings.none(obstacle)
+        elif plan.rules == "literal":
+            findings = literal_study(evidence, plan, seed)
+        else:
+            findings = Study(evidence, plan, seed, level, n_jobs).run(only_reg)
+    table, terms = evidence.table, evidence.regressors
+    reference = float(evidence.theta.mean())
+    if table.group and len(table.group) == 1 and terms.x.shape[1]:
+        # A group's reference stands at the pooled covariates, which is where its columns are zero.
+        reference = float(np.linalg.lstsq(np.insert(terms.x, 0, 1, axis=1), evidence.theta)[0][0])
     return Panel(
-        hom=Hom(**blank),
-        reg=Reg(**blank),
-        clos=Clos(**blank),
-        rows=Rows(used=len(first)),
-        convergence=first.convergence,
+        **vars(findings),
+        reference=reference if np.isfinite(reference) else None,
+        link=get_family(evidence.family).link,
+        rows=Rows(
+            used=len(table),
+            dropped=table.rows_dropped,
+            gaps=table.dropped,
+            units=len(table.unit) if table.unit else None,
+        ),
+        convergence=evidence.convergence,
+        plan=plan,
     )

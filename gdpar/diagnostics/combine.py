@@ -1,0 +1,57 @@
+"""Several panels' conditions as one, corrected so that many panels raise no more false alarms."""
+
+from typing import TypeVar
+
+import numpy as np
+
+from gdpar.core import words
+from gdpar.core.plan import Plan
+from gdpar.core.records import Clos, Condition, Verdict
+from gdpar.diagnostics.verdict import judge
+
+C = TypeVar("C", bound=Condition)
+
+
+def holm(pvalues: list[float], weights: list[float]) -> list[float]:
+    """Holm's step-down correction, with each test's share of the error rate by its weight."""
+    p, w = np.array(pvalues), np.array(weights)
+    order = np.argsort(p / w)
+    adjusted = np.empty(len(p))
+    adjusted[order] = np.maximum.accumulate((p / w)[order] * np.cumsum(w[order][::-1])[::-1])
+    return list(np.minimum(adjusted, 1))
+
+
+def combine(named: dict[str, C], plan: Plan, lead: bool) -> C:
+    """The first is the default. With `lead`, it also weighs as much as all the others together."""
+    first = next(iter(named.values()))
+    assessed = {name: c for name, c in named.items() if c.verdict != Verdict.NOT_ASSESSED}
+    if len(assessed) <= 1 and (not assessed or first in assessed.values()):
+        return first
+    conditions = list(assessed.values())
+    weights = [max(len(assessed) - 1, 1) if lead and c is first else 1.0 for c in conditions]
+    # The literal rules' PELT has a verdict and no p-value.
+    raw = [float(not c.alarmed) if c.pvalue is None else c.pvalue for c in conditions]
+    corrected = dict(zip(assessed, holm(raw, weights)))
+    alarms = [name for name, c in assessed.items() if c.alarmed and corrected[name] <= plan.alpha]
+    if not alarms:
+        passed = next((c for c in conditions if not c.alarmed), None)
+        smallest = min(corrected.values())
+        if passed is first:
+            return first.but(pvalue=smallest)
+        finding = f"no alarm stands once corrected over {len(assessed):,} panels"
+        reach = (
+            {"detectable": passed.detectable, "finding": f"{finding}; {passed.finding}"}
+            if passed
+            else {}
+        )
+        return type(first)(verdict=Verdict.PASS, finding=finding, pvalue=smallest).but(**reach)
+    worst = min(alarms, key=corrected.__getitem__)
+    chosen, where = assessed[worst], words.listed(filter(None, alarms), 4)
+    finding = f"in {worst}: {chosen.finding}" if worst else chosen.finding
+    finding += f"; alarms in {where}" if len(alarms) > 1 and where != worst else ""
+    verdict = judge(corrected[worst], chosen.size or np.inf, plan)
+    result = chosen.but(verdict=verdict, pvalue=corrected[worst], finding=finding)
+    if isinstance(result, Clos):
+        members = (label for name in alarms for label in getattr(assessed[name], "members", ()))
+        return result.but(members=list(dict.fromkeys(members)))
+    return result

@@ -1,0 +1,85 @@
+"""What describes an individual, as one standardised matrix."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from gdpar.core.arrays import Array
+from gdpar.core.columns import is_factor
+
+MOST_LEVELS = 30
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """A column for each number, and for each level of a factor."""
+
+    x: Array
+    names: list[str]
+    variables: list[str]
+    """The variable behind each column."""
+    centre: Array
+    scale: Array
+    continuous: Array
+    """Which columns take more than two values."""
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def take(self, rows: Array) -> "Covariates":
+        return replace(self, x=self.x[rows])
+
+    def varying(self) -> "Covariates":
+        """The columns that vary over these rows, standardised over them afresh."""
+        mean, spread = self.x.mean(axis=0), self.x.std(axis=0)
+        keep = np.flatnonzero(spread > 1e-6)
+        return Covariates(
+            ((self.x - mean) / np.maximum(spread, 1e-6))[:, keep],
+            [self.names[j] for j in keep],
+            [self.variables[j] for j in keep],
+            (self.centre + mean * self.scale)[keep],
+            (self.scale * spread)[keep],
+            self.continuous[keep],
+        )
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> "Covariates":
+        columns: list[tuple[str, str, Array]] = []
+        for name in frame:
+            if not is_factor(frame[name]):
+                columns.append((str(name), str(name), frame[name].to_numpy(float)))
+                continue
+            codes, levels = frame[name].cat.codes.to_numpy(), frame[name].cat.categories
+            common = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:MOST_LEVELS])
+            for code in common[1:] if len(common) == 2 else common:
+                columns.append((f"{name} = {levels[code]}", str(name), codes == code))
+        columns = [column for column in columns if column[2].min() < column[2].max()]
+        x = np.empty((len(frame), len(columns)), order="F")
+        centre, scale = np.empty((2, len(columns)))
+        continuous = np.empty(len(columns), bool)
+        for j, (_, _, values) in enumerate(columns):
+            centre[j], scale[j] = values.mean(), values.std()
+            x[:, j] = (values - centre[j]) / scale[j]
+            continuous[j] = ((values > values.min()) & (values < values.max())).any()
+        return cls(x, [c[0] for c in columns], [c[1] for c in columns], centre, scale, continuous)
+
+    def apart(self) -> Array:
+        """Rows in a cluster that a gap cuts off from the rest of some covariate.
+
+        In an ordinary tail, the k-th spacing from the end times k is of about constant size
+        (Renyi). A gap that far exceeds this is no part of a continuum.
+        """
+        n = len(self.x)
+        apart = np.zeros(n, bool)
+        for column in self.x[:, self.continuous].T:
+            for values in (column, -column):
+                top = np.sort(values)[::-1][: max(n // 4, 8) + 1]
+                gaps = -np.diff(top)
+                scaled = gaps * np.arange(1, len(gaps) + 1)
+                k = 2 + int(np.argmax(scaled[2:]))
+                others = np.delete(scaled, k)[: 2 * k + 10]
+                step = np.median(np.diff(np.unique(values)))
+                if scaled[k] > 8 * others.mean() and gaps[k] > max(3 * step, 0.25):
+                    apart |= values >= top[k]
+        return apart

@@ -1,0 +1,67 @@
+"""The evidence for each group and each further parameter, as a problem of its own."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gdpar.core.arrays import mean_by
+from gdpar.core.evidence import Evidence, Regressors
+from gdpar.model.families import get_family
+
+ROWS_PER_TERM = 10
+
+
+def by_group(evidence: Evidence) -> tuple[Evidence, dict[Any, Evidence]]:
+    """All rows with the groups' differences in the offset, and then each group's rows."""
+    group, terms, theta = evidence.table.group, evidence.regressors, evidence.theta
+    assert group is not None
+    codes, n = group.codes, len(evidence)
+    within = terms.x - mean_by(codes, terms.x, len(group))[codes]
+    slopes = np.linalg.lstsq(within.T @ within, theta @ within)[0]
+    beyond = theta - terms.x @ slopes
+    references = mean_by(codes, beyond, len(group))[codes]
+    offset = 0.0 if evidence.offset is None else evidence.offset
+    differences = references if evidence.flexible else beyond
+    pooled = replace(evidence, offset=offset + differences - differences.mean())
+    # A group too small to refit Delta keeps the shared one.
+    shared = replace(
+        evidence,
+        offset=offset + theta - references,
+        regressors=Regressors.of(np.empty((n, 0)), []),
+        flexible=False,
+    )
+    order = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    enough = ROWS_PER_TERM * (1 + (terms.penalty == 0).sum())
+    return pooled, {
+        label: (evidence if len(rows) >= enough else shared).take(rows)
+        for label, rows in zip(group.labels.tolist(), order)
+    }
+
+
+def further_coordinates(evidence: Evidence) -> Iterator[tuple[str, Evidence]]:
+    """Each modelled parameter but the mean, with an outcome whose mean is that parameter."""
+    family, n = get_family(evidence.family), len(evidence)
+    blank = replace(
+        evidence, offset=None, further={}, theta_se=0.0, unit_effects=None, flexible=False
+    )
+    if "zero" in family.parameters and 0 < (zero := evidence.y == 0).sum() < n:
+        chance = np.clip(np.exp(family.logpdf(np.zeros(n), evidence.params)), 1e-9, 1 - 1e-9)
+        terms = evidence.further.get("zero", evidence.regressors)
+        params = {"mu": np.log(chance / (1 - chance))}
+        yield (
+            "zero",
+            replace(blank, family="bernoulli", y=zero * 1.0, params=params, regressors=terms),
+        )
+    for name, terms in evidence.further.items():
+        if name != "zero":
+            score = family.derivatives(evidence.y, evidence.params)[0][name]
+            sd = 1 / float(np.std(score))
+            theta = np.broadcast_to(evidence.params[name], n)
+            params = {"mu": theta, "sigma": np.log(sd)}
+            working = theta + sd * np.clip(score * sd, -4, 4)
+            yield (
+                name,
+                replace(blank, family="gaussian", y=working, params=params, regressors=terms),
+            )

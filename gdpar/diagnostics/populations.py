@@ -1,0 +1,119 @@
+"""The consequence of a finding: each population's reference in the user's own model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gdpar.core.arrays import Array, renumber
+from gdpar.core.evidence import Evidence
+from gdpar.core.records import Estimate, Population
+from gdpar.core.table import Table
+from gdpar.model.families import get_family
+from gdpar.model.predictor import Predictor
+from gdpar.model.solver import Likelihood, Ridge, solve
+
+MOST_COEFFICIENTS = 6
+
+
+def likelihood_of(
+    evidence: Evidence, rows: Any, x: Array, penalty: Array, **rest: Any
+) -> Likelihood:
+    """The user's family on some rows, with the given columns for its mean.
+
+    The other parameters keep their pattern over the rows, and only their level is refitted.
+    A trace of ridge carries the fit past a factor level that these rows lack.
+    """
+    family, y = get_family(evidence.family), evidence.y[rows]
+    params = {
+        name: value[rows] if np.ndim(value) else value for name, value in evidence.params.items()
+    }
+    group = rest.pop("group", None)
+    offset = 0.0 if evidence.offset is None else evidence.offset[rows]
+    predictors = {"mu": Predictor(x, group, 1 if group is None else int(group.max()) + 1, offset)}
+    for name in family.parameters[1:]:
+        predictors[name] = Predictor(
+            np.empty((len(y), 0)), offset=params[name] - np.mean(params[name])
+        )
+    faint = 1e-6 * float(np.mean(family.weight(evidence.params)))
+    ridges = [Ridge("mu", slice(0, x.shape[1]), penalty + faint)] if x.shape[1] else []
+    weights = rest.pop("weights", None)
+    if evidence.table.weights is not None and not family.dispersion:
+        weights = evidence.table.weights[rows] * (1 if weights is None else weights)
+    fixed = {"trials": np.broadcast_to(params["trials"], len(y))} if "trials" in params else {}
+    return Likelihood(family, y, predictors, fixed, weights, ridges=ridges, **rest)
+
+
+@dataclass(frozen=True)
+class Division:
+    """Rows divided into populations, for certain or by probability."""
+
+    labels: list[str]
+    membership: Array
+    """Populations by rows. A stray row may belong to none."""
+    changed: tuple[int, ...] = ()
+    """Which of the plain terms have a coefficient for each population."""
+    by_unit: bool = False
+    uncertainty: Any = 1.0
+    """How much doubt about membership widens each reference's standard error."""
+
+
+def describe(evidence: Evidence, division: Division) -> list[Population]:
+    """One joint fit, in which a row counts toward each population by its membership."""
+    terms, table, k = evidence.regressors, evidence.table, len(division.labels)
+    label, rows = np.nonzero(division.membership > 1e-3)
+    plain = np.flatnonzero(terms.penalty == 0)
+    changed = plain[list(division.changed)]
+    own = [terms.x[rows][:, changed] * (label == j)[:, None] for j in range(1, k)]
+    x = np.hstack([terms.x[rows], *own])
+    penalty = np.append(terms.penalty, np.zeros(x.shape[1] - len(terms.penalty)))
+    unit = None
+    if table.unit:
+        unit = renumber(table.unit.codes[rows] * k + label * division.by_unit)[1]
+    weights = division.membership[label, rows].astype(float)
+    fit = solve(likelihood_of(evidence, rows, x, penalty, group=label, weights=weights, unit=unit))
+    shared = fit.state[k : k + len(terms.penalty)]
+    extra = fit.state[k + len(shared) : k + x.shape[1]].reshape(k - 1, len(changed))
+    slopes = np.tile(shared, (k, 1))
+    slopes[1:, changed] += extra
+    shown = (
+        changed if len(changed) else _moved(evidence, shared, np.diag(fit.covariance)[k:], plain)
+    )
+    sizes = np.bincount(division.membership.argmax(axis=0), minlength=k)
+    populations = []
+    for j, name in enumerate(division.labels):
+        sampling = np.var(terms.x @ slopes[j]) / len(table.unit or table)
+        widened = np.broadcast_to(division.uncertainty, k)[j] ** 2 * fit.covariance[j, j]
+        estimate, se = float(fit.state[j]), float(np.sqrt(widened + sampling))
+        own_slopes = {
+            terms.names[c]: slopes[j, c] / terms.scale[c] for c in shown[:MOST_COEFFICIENTS]
+        }
+        populations.append(
+            Population(
+                label=name,
+                rows=int(sizes[j]),
+                share=sizes[j] / sizes.sum(),
+                reference=Estimate(
+                    estimate=estimate, se=se, lower=estimate - 1.96 * se, upper=estimate + 1.96 * se
+                ),
+                coefficients=own_slopes if len(changed) or j == 0 else {},
+            )
+        )
+    return populations
+
+
+def labelled(table: Table, codes: Array, names: list[str], title: str) -> pd.Series:
+    """Each row's population by name, on the user's index."""
+    return table.series(pd.Categorical.from_codes(codes, names, ordered=True), title)
+
+
+def _moved(evidence: Evidence, shared: Array, variance: Array, plain: Array) -> Array:
+    """The shared coefficients that the division moves clearly away from the pooled ones."""
+    if evidence.flexible or not len(plain):
+        return plain[:0]
+    x = evidence.regressors.x[:: 1 + len(evidence) // 5000]
+    theta = evidence.theta[:: 1 + len(evidence) // 5000]
+    pooled = np.linalg.lstsq(x - x.mean(axis=0), theta - theta.mean())[0][plain]
+    shift = np.abs(shared[plain] - pooled)
+    return plain[(shift > 3 * np.sqrt(variance[plain])) & (shift > 0.15 * np.abs(pooled))]
