@@ -41,7 +41,8 @@ class HyperOptions(Settings):
     hidden: tuple[PositiveInt, ...] = Field((32, 32), min_length=1)
     """The width of each hidden layer."""
     learning_rate: FiniteFloat = Field(0.01, gt=0)
-    weight_decay: FiniteFloat = Field(0.1, ge=0)
+    weight_decay: FiniteFloat = Field(0.3, ge=0)
+    """AdamW's, at 1,000 rows. Like a prior, it counts for less the more rows there are."""
     batch_size: PositiveInt = 128
     max_steps: PositiveInt = 20_000
     patience: PositiveInt = 200

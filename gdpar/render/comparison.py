@@ -2,14 +2,14 @@
 
 from gdpar.core import words
 from gdpar.core.comparison import STABLE, UNSTABLE, Contender, Outcome, Steps
-from gdpar.render.text import _wrap
+from gdpar.render.text import wrap
 
 
 def comparison_text(steps: Steps) -> str:
     fits = {"flexible": steps.flexible, "baseline": steps.baseline}
-    lines = [*_wrap(_meaning(steps), f"{steps.outcome.replace('_', ' ').upper()}: ", 2), ""]
+    lines = [*wrap(_meaning(steps), f"{steps.outcome.replace('_', ' ').upper()}: ", 2), ""]
     for role, fit in fits.items():
-        lines += _wrap(f"{fit.path}, {fit.model}", f"{role.capitalize()}: ")
+        lines += wrap(f"{fit.path}, {fit.model}", f"{role.capitalize()}: ")
     used = "active" if steps.active else "dormant"
     table = [
         ("1  Seeds", *_seeds(steps.seed_ratio)),
@@ -20,10 +20,10 @@ def comparison_text(steps: Steps) -> str:
     ]
     lines.append("")
     for step, result, detail in table:
-        lines += _wrap(detail, f"{step:15}{result:15}")
+        lines += wrap(detail, f"{step:15}{result:15}")
     for role, fit in fits.items():
         if fit.failed_refits:
-            lines += _wrap(f"{fit.failed_refits} {role} refits did not converge.", "Note: ")
+            lines += wrap(f"{fit.failed_refits} {role} refits did not converge.", "Note: ")
     return "\n".join(lines)
 
 

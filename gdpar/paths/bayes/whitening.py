@@ -53,7 +53,7 @@ class Whitening:
     log_sd: Array
     log_sd_scale: Array
     stretch: Array
-    """The free unknowns' relative variances: a constant row, then a row for each pool's variance."""
+    """The free unknowns' relative variances: a constant, then a slope on each pool's."""
     group_place: Array | None
     """For each entry of the state, its group's place among the unknowns, or -1."""
 

@@ -117,7 +117,7 @@ class _Learner:
             [self.flat],
             options.learning_rate,
             betas=(0.9, 0.99),
-            weight_decay=options.weight_decay,
+            weight_decay=options.weight_decay * 1000 / max(problem.rows.n, 300),
             fused=True,
         )
 
