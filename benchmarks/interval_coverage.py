@@ -1,6 +1,6 @@
 """How often the 95% interval for theta_ref covers the population's mean parameter.
 
-    python benchmarks/interval_coverage.py [--runs 200] [--path vcm bayes hyper] [--only poisson ...]
+    python benchmarks/interval_coverage.py [--runs 200] [--path vcm bayes hyper] [--only NAME]
 
 Every run redraws the covariates. A fit that fails or does not converge counts as a miss.
 """

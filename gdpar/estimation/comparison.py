@@ -139,7 +139,7 @@ def _sides(a: Fitted, b: Fitted) -> tuple[_Side, _Side]:
         )
     sides = _Side(simple, theirs[np.argsort(ours)]), _Side(rich, np.arange(len(ours)))
     values = [[outcome.problem.y[side.rows] for outcome in side.outcomes] for side in sides]
-    if not np.array_equal(*values):
+    if not np.array_equal(values[0], values[1]):
         raise InputError("The fits must model the same outcome, in the same rows and units.")
     for pair in zip(*(side.outcomes for side in sides)):
         if len({outcome.problem.family.discrete for outcome in pair}) > 1:

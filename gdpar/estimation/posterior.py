@@ -36,7 +36,7 @@ def inference_data(fitted: Fitted) -> Any:
     for outcome, draws in zip(fitted.outcomes, runs):
         draws, name = draws.first(length), outcome.problem.formula.name
         prefix = f"{name}:" if len(runs) > 1 else ""
-        found = {
+        found: dict[str, Variables] = {
             "posterior": _posterior(outcome, draws, prefix, coords),
             "sample_stats": {prefix + k: (SAMPLE, v) for k, v in draws.stats.items()},
             "observed_data": {name: (("row",), outcome.problem.y[rows])},
@@ -71,7 +71,8 @@ def _posterior(
     outcome: FittedOutcome, draws: Draws, prefix: str, coords: dict[str, Any]
 ) -> Variables:
     """In the units of `fit.theta_ref`, `fit.coef` and `fit.constants`. Adds to `coords`."""
-    problem, found = outcome.problem, {}
+    problem = outcome.problem
+    found: Variables = {}
     for name, at in problem.likelihood(outcome.modulations).slices.items():
         state = draws.state[..., at]
         if (design := problem.designs.get(name)) is None:

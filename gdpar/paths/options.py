@@ -14,7 +14,7 @@ class Prior(Settings):
 
     mean: FiniteFloat = 0.0
     scale: FiniteFloat = Field(gt=0)
-    df: FiniteFloat | None = Field(None, gt=0)
+    df: FiniteFloat | None = Field(default=None, gt=0)
 
 
 class BayesOptions(Settings):
@@ -23,11 +23,11 @@ class BayesOptions(Settings):
     priors: dict[str, Prior] = Field(default_factory=dict)
     """By name: a row of `fit.coef` or `fit.theta_ref`, a parameter such as "sigma" (on its link
     scale), "unit sd", "group sd", or a smooth's "s(x) sd"."""
-    chains: int = Field(4, ge=2)
-    draws: int | None = Field(None, ge=10)
+    chains: int = Field(default=4, ge=2)
+    draws: int | None = Field(default=None, ge=10)
     """A chain. By default 500, or 1,000 where sufficient statistics make them cheap."""
     tune: PositiveInt = 150
-    target_accept: float = Field(0.8, gt=0, lt=1)
+    target_accept: float = Field(default=0.8, gt=0, lt=1)
     retry: bool = True
     """Whether chains that mix poorly are run once more, for longer and with shorter steps."""
     progress: bool = True
@@ -37,11 +37,11 @@ class BayesOptions(Settings):
 class HyperOptions(Settings):
     """Settings of the network path."""
 
-    seeds: int = Field(5, ge=5)
-    hidden: tuple[PositiveInt, ...] = Field((32, 32), min_length=1)
+    seeds: int = Field(default=5, ge=5)
+    hidden: tuple[PositiveInt, ...] = Field(default=(32, 32), min_length=1)
     """The width of each hidden layer."""
-    learning_rate: FiniteFloat = Field(0.01, gt=0)
-    weight_decay: FiniteFloat = Field(0.3, ge=0)
+    learning_rate: FiniteFloat = Field(default=0.01, gt=0)
+    weight_decay: FiniteFloat = Field(default=0.3, ge=0)
     """AdamW's, at 1,000 rows. Like a prior, it counts for less the more rows there are."""
     batch_size: PositiveInt = 128
     max_steps: PositiveInt = 20_000

@@ -133,7 +133,7 @@ class _Builder:
         # With one reference the state holds b * theta_ref, while the user's prior is on b.
         product = (design.kind == 1) & (predictor.groups == 1)
         units = design.scale * np.where(product, state[span.start], 1.0)
-        plain = np.flatnonzero(~design.penalised)
+        plain = np.flatnonzero(~design.penalised).tolist()
         for j, own in zip(plain, _own_spread(x[:, plain])):
             add(j, self.prior(labels[j], Prior(scale=WIDTH * spread / own), units[j]))
         for block, smooth in design.smooths:

@@ -48,7 +48,7 @@ def fit(
         details[SEED_RATIO] = round(max(seed_ratio(by_seed[name]) for name in varying), 3)
     failed = Convergence(converged=False, finding=trained.trouble)
     estimates = HyperEstimates(
-        terms,
+        _less_seed_noise(terms, problem, added["mu"]) if "mu" in added else terms,
         networks,
         by_parameter(networks, [_effects(net, terms, problem) for net in networks]),
         theta | {name: out_of_fold(values) for name, values in by_seed.items()},
@@ -64,6 +64,23 @@ def _refit(problem: Problem, start: Start, added: dict[str, Array]) -> LinearEst
         offsets[name] = offsets.get(name, 0.0) + values - values.mean()
     beside = replace(problem, rows=replace(problem.rows, offsets=offsets))
     return vcm.fit(beside, vcm.penalised_fit(beside, start.modulations), VcmOptions(), 0)
+
+
+def _less_seed_noise(terms: LinearEstimates, problem: Problem, mu: Array) -> LinearEstimates:
+    """Take the seeds' disagreement out of the dispersion, or intervals would count it twice.
+
+    An out-of-fold residual holds one seed's noise in full. A prediction holds only that of the
+    seeds' mean, and its interval adds their spread besides.
+    """
+    if not problem.family.dispersion:
+        return terms
+    name, power = problem.family.dispersion
+    weight = problem.family.weight(problem.rows.params(terms.theta(problem, problem.rows)))
+    share = (2 - 1 / len(mu)) * np.mean(mu.var(axis=0, ddof=1) * weight)
+    state, model = terms.state.copy(), problem.likelihood(terms.modulations)
+    references = state[model.slices[name]][: model.predictors[name].groups]
+    references -= np.log1p(-min(share, 0.5)) / power
+    return replace(terms, state=state)
 
 
 def _effects(net: Network, terms: LinearEstimates, problem: Problem) -> Array:

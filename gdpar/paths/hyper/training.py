@@ -46,7 +46,7 @@ def train(
         best, gains, step, deadline = Trained([], 0, 0.0), baseline * 0, 0, options.patience
         while step < deadline:
             if step >= options.max_steps:
-                trouble = "the networks were still improving at max_steps; raise it"
+                trouble = "training had not settled by max_steps; raise it"
                 return replace(best, steps=step, trouble=trouble)
             count = min(CHECK_EVERY, options.max_steps - step)
             learner.advance(step, count)
