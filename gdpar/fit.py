@@ -1,6 +1,7 @@
 """`gdpar()` and the `Fit` that it returns."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from time import perf_counter
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from gdpar.comparison import Comparison
+    from gdpar.refit import Refit
     from gdpar.remedies.conformal import Calibration
     from gdpar.remedies.contrast import ThinnedContrast
     from gdpar.remedies.monitor import Monitor
@@ -164,6 +166,33 @@ class Fit:
         if interval not in kinds:
             raise unknown("interval", interval, kinds)
         return predict(self._fitted, new, kinds[interval])
+
+    def remedy(self, subgroup: Literal["apart", "drop"] = "apart") -> "Refit":
+        """Refit as the panel recommends, and diagnose again.
+
+        Args:
+            subgroup: Whether a foreign subgroup gets a reference of its own, or is left out.
+        """
+        from gdpar.refit import remedy
+
+        return remedy(self, subgroup)
+
+    def refit(self, by: Any, share: bool = True) -> "Refit":
+        """Refit with a reference for each of your own labels, and diagnose again.
+
+        Args:
+            by: A column of the data, or labels aligned with its rows.
+            share: Whether the labels share Delta. If not, each gets a fit of its own.
+        """
+        from gdpar.refit import refit
+
+        return refit(self, by, share)
+
+    def rerun(self, plan: Plan) -> Report:
+        """The battery again under another plan, which marks the report as exploratory."""
+        spec = self._fitted.spec
+        fitted = replace(self._fitted, spec=replace(spec, plan=checked_plan(plan, spec.seed)))
+        return report_on(fitted, self.report.exploratory or plan != spec.plan)
 
     @cached_property
     def _conformal(self) -> "list[Calibration]":

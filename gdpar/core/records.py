@@ -100,6 +100,8 @@ class Condition(Record):
     explained_by: str | None = None
     """The other condition whose remedy removes this one's alarm."""
     overridden: Override | None = None
+    labels: Held = None
+    """Where the condition divides the rows: a Series of their labels, on the user's index."""
 
     @property
     def alarmed(self) -> bool:
@@ -111,8 +113,6 @@ class Hom(Condition):
     """The best single population's BIC less the mixture's: positive favours classes."""
     silhouette: float | None = None
     explaining_column: str | None = None
-    labels: Held = None
-    """A Series of class labels on the user's index, or None."""
     membership: Held = None
     """A frame of each row's probability of each class, or None."""
     trace: Held = None
@@ -134,8 +134,6 @@ class Break(Record):
 
 class Reg(Condition):
     breaks: list[Break] = []
-    labels: Held = None
-    """A Series of regime labels on the user's index, or None."""
     trace: Held = None
     """A `WindowTrace`."""
 
@@ -155,8 +153,6 @@ class Clos(Condition):
     members: list[Label] = []
     profile: list[Contrast] = []
     """Of the members where there is a subgroup, otherwise of the extremes."""
-    labels: Held = None
-    """A Series of "bulk" and "subgroup" on the user's index, or None."""
 
 
 class Identifiability(Record):

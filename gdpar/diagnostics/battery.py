@@ -64,10 +64,14 @@ def _coordinate(
     panels = Parallel(n_jobs)(
         delayed(_panel)(part, plan, seed, each, only_reg) for part in groups.values()
     )
-    named = {"": pooled} | {f"group {words.label(k)}": panel for k, panel in zip(groups, panels)}
-    return pooled.but(
-        groups=dict(zip(groups, panels)), reference=None, **_combined(named, plan, lead=True)
-    )
+    return over_groups(pooled, dict(zip(groups, panels)), lead=True)
+
+
+def over_groups(top: Panel, groups: dict[Any, Panel], lead: bool) -> Panel:
+    """The top panel with its conditions corrected over the groups' and, with `lead`, its own."""
+    named = {"": top} if lead else {}
+    named |= {words.label(label): panel for label, panel in groups.items()}
+    return top.but(groups=groups, reference=None, **_combined(named, top.plan, lead))
 
 
 def _obstacle(evidence: Evidence) -> str | None:

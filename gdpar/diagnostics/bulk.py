@@ -14,6 +14,7 @@ from gdpar.core.arrays import Array
 from gdpar.diagnostics.regimes import Regimes
 from gdpar.diagnostics.regression import CUT, Regression, Trimmed
 from gdpar.diagnostics.repairs import MOST_TERMS, Repair, find_repairs
+from gdpar.diagnostics.response import Measured
 from gdpar.diagnostics.sample import Sample
 from gdpar.diagnostics.spread import Spread, learn_spread
 from gdpar.diagnostics.units import UnitModel
@@ -147,5 +148,7 @@ class Bulk:
         return np.asarray(np.logaddexp(self.loglik() - 0.03, self.stray_loglik() - 3.5))
 
     def stray_loglik(self) -> Array:
-        width = self.fit.dispersion * self.regression.pattern
+        width = self.fit.dispersion
+        if isinstance(self.sample.response, Measured):
+            width = width * self.regression.pattern
         return self.sample.response.stray_logpdf(self.fit.eta, width)

@@ -10,7 +10,7 @@ from gdpar.core.arrays import Array, standardise
 from gdpar.core.evidence import Evidence
 from gdpar.core.plan import Plan
 from gdpar.diagnostics.bulk import Bulk
-from gdpar.diagnostics.dependence import over_time, over_units
+from gdpar.diagnostics.dependence import of_deviations, over_time, over_units
 from gdpar.diagnostics.mixture import Expectation, Fitter, Mixtures
 from gdpar.diagnostics.sample import Sample
 from gdpar.diagnostics.shapes import single_population
@@ -18,7 +18,9 @@ from gdpar.diagnostics.shapes import single_population
 SEARCH_ROWS = 1500
 # Two normal classes closer than this make one peak, which is one population of some shape.
 LEAST_SEPARATION = 2.0
-LEAST_OVERLAP = 0.25
+# Classes are hidden where both occur at the same covariates; if never, they are a step in the mean.
+LEAST_OVERLAP = 0.08
+WIDE_OVERLAP = 0.3
 FEWEST_MEMBERS = 6
 # No real population has exactly one of our single shapes. In a large sample a mixture must beat
 # them by more than such an error of approximation, per row.
@@ -69,7 +71,7 @@ def find_classes(bulk: Bulk, plan: Plan, floor: float, lumpy: bool) -> list[Cand
         part = Fitter(bulk.rows(rows), floor)
     single, candidates = single_population(bulk), []
     for classes in range(2, plan.max_classes + 1):
-        if len(bulk.sample) < classes * 2 * FEWEST_MEMBERS:
+        if classes > 2 and len(bulk.sample) < classes * 2 * FEWEST_MEMBERS:
             break
         fitted = [
             _finish(whole, part, mixture, single, plan) for mixture in _promising(part, classes)
@@ -98,47 +100,45 @@ def best_split(evidence: Evidence, classes: int, seed: int) -> Array:
 
 def _promising(fitter: Fitter, classes: int) -> list[Mixtures]:
     """After a few EM steps from every start, the best mixture of each structure."""
-    labels, free, gated = map(np.array, zip(*_starts(fitter.bulk, classes)))
-    mixtures, found = fitter.run(fitter.start(labels, classes, free, gated), 6)
-    best = {
-        (free[s].tobytes(), gated[s].tobytes()): s for s in np.argsort(found.loglik.sum(axis=1))
-    }
+    labels, *structure = map(np.array, zip(*_starts(fitter.bulk, classes)))
+    mixtures, found = fitter.run(fitter.start(labels, classes, *structure), 6)
+    best = {np.array(structure)[:, s].tobytes(): s for s in np.argsort(found.loglik.sum(axis=1))}
     return [mixtures[[s]] for s in best.values()]
 
 
-def _starts(bulk: Bulk, classes: int) -> list[tuple[Array, Array, Array]]:
-    """Labels, free coefficients and gating columns. All are deterministic."""
+def _starts(bulk: Bulk, classes: int) -> list[tuple[Array, Array, Array, Array]]:
+    """Labels, then the free, gating and dropped columns. All are deterministic."""
     sample, z = bulk.sample, np.clip(bulk.fit.z, -6, 6)
     column = np.arange(bulk.regression.x.shape[1])
     level, none = column == 0, column < 0
-    shares = [[0.5], [0.15], [0.85]] if classes == 2 else [np.arange(1, classes) / classes]
-    starts = [(np.searchsorted(np.quantile(z, cuts), z), level, none) for cuts in shares]
-    if classes > 2:
-        span = np.linspace(*np.quantile(z, [0.03, 0.97]), classes + 1)[1:-1]
-        starts.append((np.searchsorted(span, z), level, none))
+    if classes == 2:
+        cuts = list(np.quantile(z, [[0.5], [0.15], [0.85]]))
+    else:
+        even = np.linspace(*np.quantile(z, [0.03, 0.97]), classes + 1)[1:-1]
+        cuts = [np.quantile(z, np.arange(1, classes) / classes), even]
+    starts = [(np.searchsorted(cut, z), level, none, none) for cut in cuts]
     if sample.plain == 1:
         return starts
     x = standardise(sample.x[:, 1 : sample.plain])
-    # Classes that differ in a slope show as residuals that fan out along that term.
-    size = standardise(np.minimum(np.abs(bulk.linearised[0] / bulk.residual_sd), 5))
-    fan = np.maximum(np.abs(size @ standardise(np.abs(x))), np.abs(size @ x))
-    j = int(np.argmax(fan))
     if classes == 2:
+        # Classes that differ in a slope show as residuals that fan out along that term.
+        size = standardise(np.minimum(np.abs(bulk.linearised[0] / bulk.residual_sd), 5))
+        j = int(np.argmax(np.maximum(np.abs(size @ standardise(np.abs(x))), np.abs(size @ x))))
         crossing = (z * x[:, j] > 0).astype(int)
-        starts.append((crossing, level | (column == j + 1), none))
+        starts.append((crossing, level | (column == j + 1), none, none))
         if len(sample) > 20 * sample.plain:
-            starts += [
-                (labels, column < sample.plain, none)
-                for labels in (starts[0][0], crossing)[: 1 + (sample.plain > 2)]
-            ]
+            labels = crossing if sample.plain > 2 else starts[0][0]
+            starts.append((labels, column < sample.plain, none, none))
     if classes <= 3 and len(sample) > 60:
         leading = np.argsort(-np.abs(bulk.fit.coef[1 : sample.plain]))[:2]
-        leans = np.argsort(-np.abs(z**3 @ x))[:2]
-        gate = np.isin(column - 1, [*leading, *leans])
-        joint = np.column_stack(
-            [x[:, leading], standardise(np.clip(bulk.fit.eta / bulk.residual_sd + z, -1e3, 1e3)), z]
-        )
-        starts.append((_cluster(joint, classes), level, gate))
+        gate = np.isin(column - 1, [*leading, *np.argsort(-np.abs(z**3 @ x))[:2]])
+        outcome = standardise(bulk.fit.eta / bulk.residual_sd + z)
+        labels = _cluster(np.column_stack([x[:, leading], outcome, z]), classes)
+        starts.append((labels, level, gate, none))
+        if bulk.repairs:  # classes that sit at different covariates bend the pooled mean
+            repairs = (column >= sample.x.shape[1]) & (column < bulk.timeless)
+            labels = _cluster(np.column_stack([x[:, leading], outcome]), classes)
+            starts.append((labels, level, gate, repairs))
     return starts
 
 
@@ -161,7 +161,12 @@ def _finish(whole: Fitter, part: Fitter, mixture: Mixtures, single: Array, plan:
     pairs, sizes = whole.separations(found, 0), found.membership[0].sum(axis=1)
     hidden = [distance for distance, overlap in pairs if overlap >= LEAST_OVERLAP]
     large = sizes.min() >= max(plan.min_class_share * len(single), FEWEST_MEMBERS)
-    distinct = bool(large and hidden and min(hidden) >= LEAST_SEPARATION)
+    # A gate can mimic one peak whose skew changes with the covariates, so it must show more.
+    clear = max(hidden, default=0) >= LEAST_SEPARATION + 0.7 * mixture.gated.any()
+    blurred = any(
+        distance < LEAST_SEPARATION and overlap > WIDE_OVERLAP for distance, overlap in pairs
+    )
+    distinct = bool(large and clear and not blurred)
     return Candidate(mixture, found, distinct, max(hidden, default=0.0))
 
 
@@ -176,20 +181,23 @@ def _weigh(bulk: Bulk, candidate: Candidate, single: Array) -> Candidate:
             borrowed = single_population(bulk, eta + np.mean(bulk.fit.eta - eta))
             gains = candidate.found.loglik[0] - max(single, borrowed, key=np.sum)
         centred = np.clip(gains - gains.mean(), -5, 5)
-        if sample.time is not None:
+        if sample.time is not None and of_deviations(bulk.fit.z, sample.time).clear:
             inflation = over_time(centred, sample.time).factor
         if sample.unit is not None:
             inflation = max(inflation, over_units(centred, sample.unit).factor)
     gain = (float(gains.sum()) - SHAPE_TOLERANCE * max(n - 1000, 0)) / inflation
-    pvalue = mixture_pvalue(gain, candidate.extra, n, bulk.regression.x.shape[1])
+    pvalue = mixture_pvalue(gain, candidate, n, bulk.regression.x.shape[1])
     return replace(candidate, gain=gain, pvalue=pvalue, inflation=inflation)
 
 
-def mixture_pvalue(gain: float, extra: int, rows: int, columns: int) -> float:
-    """A chi-square tail with a small-sample factor, times the number of structures tried.
+def mixture_pvalue(gain: float, candidate: Candidate, rows: int, columns: int) -> float:
+    """A chi-square tail, corrected for small samples and for the other structures tried.
 
-    The likelihood ratio of a mixture has no standard distribution. These constants bound its
-    simulated one: see `benchmarks/mixture_null.py`.
+    The likelihood ratio of a mixture has no standard distribution. With few rows for each
+    column, the shared slopes too can tilt to make lumps, and so count toward the degrees of
+    freedom. The constants bound the simulated distribution: see `benchmarks/mixture_null.py`.
     """
-    shrink = max(1 - (2 * columns + extra + 6) / rows, 0.2)
-    return float(min(4 * special.chdtrc(extra + 1, max(2 * gain * shrink, 0)), 1))
+    tilt = (candidate.mixture.classes - 1) * (columns - 1) * min(6 * columns / rows, 1)
+    tail = special.chdtrc(candidate.extra + 1 + tilt, max(2 * gain * max(1 - 4 / rows, 0), 0))
+    share = 0.1 if candidate.extra else 0.5 if columns > 1 else 0.8
+    return float(min(tail / share, 1))

@@ -11,7 +11,7 @@ from gdpar.core.evidence import Evidence
 from gdpar.core.plan import Plan
 from gdpar.core.records import Clos, Contrast, Verdict
 from gdpar.diagnostics.bulk import Bulk
-from gdpar.diagnostics.dependence import over_time
+from gdpar.diagnostics.dependence import of_deviations
 from gdpar.diagnostics.populations import Division, describe, labelled
 from gdpar.diagnostics.profile import Comparison, ProfileTest, contrasts
 from gdpar.diagnostics.regression import CUT
@@ -26,10 +26,13 @@ class Tail:
     """What CLOS found among the individuals of one view."""
 
     view: View
-    z: Array
     extremes: Array
     test: ProfileTest
     subgroup: Subgroup | None = None
+
+    @property
+    def z(self) -> Array:
+        return self.view.bulk.fit.z
 
     @property
     def members(self) -> Array:
@@ -47,7 +50,7 @@ class Tail:
 def examine(view: View, plan: Plan, level: float, rng: np.random.Generator) -> Tail:
     """The tail's view has the bulk as CLOS leaves it: mended further, or rid of the subgroup."""
     for _ in range(3):
-        tail, gain = compare_tail(view, view.bulk.fit.z, plan, level, rng)
+        tail, gain = _compare(view, plan, level, rng)
         other = rival(view.bulk, tail.members, gain) if tail.subgroup else None
         if other is None:
             break
@@ -59,14 +62,12 @@ def examine(view: View, plan: Plan, level: float, rng: np.random.Generator) -> T
     again = find_subgroup(clean.sample.covariates, clean.fit.z)
     if again is None:
         return tail
-    return replace(tail, view=view.with_bulk(clean), z=clean.fit.z, subgroup=again[0])
+    return replace(tail, view=view.with_bulk(clean), subgroup=again[0])
 
 
-def compare_tail(
-    view: View, z: Array, plan: Plan, level: float, rng: np.random.Generator
-) -> tuple[Tail, float]:
-    """The test on some deviations, with any subgroup behind it and that subgroup's gain."""
-    sample = view.bulk.sample
+def _compare(view: View, plan: Plan, level: float, rng: np.random.Generator) -> tuple[Tail, float]:
+    """The test, with any subgroup behind it and that subgroup's gain."""
+    sample, z = view.bulk.sample, view.bulk.fit.z
     order = np.argsort(-np.abs(z))
     top, outlying = max(ceil(plan.rho * len(z)), FEWEST_MEMBERS), int((np.abs(z) > CUT).sum())
     sets = {"extremes": order[:top]}
@@ -76,7 +77,7 @@ def compare_tail(
     test = comparison.test(sets, plan.permutations, level, rng)
     found = find_subgroup(sample.covariates, z) if test.pvalue <= plan.alpha else None
     subgroup, gain = found or (None, 0.0)
-    return Tail(view, z, np.isin(np.arange(len(z)), order[:top]), test, subgroup), gain
+    return Tail(view, np.isin(np.arange(len(z)), order[:top]), test, subgroup), gain
 
 
 def _dependence(sample: Sample, z: Array) -> tuple[Array | None, Array | None]:
@@ -84,12 +85,9 @@ def _dependence(sample: Sample, z: Array) -> tuple[Array | None, Array | None]:
     if sample.unit is not None:
         sequence = np.argsort(sample.unit, kind="stable")
         return sequence, sample.unit[sequence]
-    if sample.time is not None:
-        clipped = np.clip(z, -CUT, CUT)
-        inflation = over_time(clipped - clipped.mean(), sample.time)
-        if inflation.correlation or inflation.shocks:
-            memory = 2 / (1 - inflation.correlation) if inflation.correlation else 1
-            return np.arange(len(z)), np.cumsum(np.diff(sample.time, prepend=0) > 0) / memory
+    if sample.time is not None and (inflation := of_deviations(z, sample.time)).clear:
+        memory = 2 / (1 - inflation.correlation) if inflation.correlation else 1
+        return np.arange(len(z)), np.cumsum(np.diff(sample.time, prepend=0) > 0) / memory
     return None, None
 
 

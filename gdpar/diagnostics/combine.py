@@ -25,7 +25,7 @@ def combine(named: dict[str, C], plan: Plan, lead: bool) -> C:
     """The first is the default. With `lead`, it also weighs as much as all the others together."""
     first = next(iter(named.values()))
     assessed = {name: c for name, c in named.items() if c.verdict != Verdict.NOT_ASSESSED}
-    if len(assessed) <= 1 and (not assessed or first in assessed.values()):
+    if not assessed or list(assessed) == [""]:
         return first
     conditions = list(assessed.values())
     weights = [max(len(assessed) - 1, 1) if lead and c is first else 1.0 for c in conditions]
@@ -36,7 +36,7 @@ def combine(named: dict[str, C], plan: Plan, lead: bool) -> C:
     if not alarms:
         passed = next((c for c in conditions if not c.alarmed), None)
         smallest = min(corrected.values())
-        if passed is first:
+        if passed is first and "" in assessed:
             return first.but(pvalue=smallest)
         finding = f"no alarm stands once corrected over {len(assessed):,} panels"
         reach = (

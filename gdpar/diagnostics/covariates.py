@@ -65,21 +65,28 @@ class Covariates:
         return cls(x, [c[0] for c in columns], [c[1] for c in columns], centre, scale, continuous)
 
     def apart(self) -> Array:
-        """Rows in a cluster that a gap cuts off from the rest of some covariate.
-
-        In an ordinary tail, the k-th spacing from the end times k is of about constant size
-        (Renyi). A gap that far exceeds this is no part of a continuum.
-        """
-        n = len(self.x)
-        apart = np.zeros(n, bool)
+        """Rows in a cluster that a gap cuts off from the rest of some covariate."""
+        apart = np.zeros(len(self.x), bool)
         for column in self.x[:, self.continuous].T:
-            for values in (column, -column):
-                top = np.sort(values)[::-1][: max(n // 4, 8) + 1]
-                gaps = -np.diff(top)
-                scaled = gaps * np.arange(1, len(gaps) + 1)
-                k = 2 + int(np.argmax(scaled[2:]))
-                others = np.delete(scaled, k)[: 2 * k + 10]
-                step = np.median(np.diff(np.unique(values)))
-                if scaled[k] > 8 * others.mean() and gaps[k] > max(3 * step, 0.25):
-                    apart |= values >= top[k]
+            ordered = np.sort(column)
+            gaps = np.diff(ordered)
+            least = max(3 * np.median(gaps[gaps > 0]), 0.25) if gaps.max() > 0.25 else np.inf
+            for sign, values in ((1, ordered[::-1]), (-1, -ordered)):
+                if gaps.max() > least and (size := _cut_off(values, least)):
+                    apart |= sign * column >= values[size - 1]
         return apart
+
+
+def _cut_off(descending: Array, least_gap: float) -> int:
+    """How many of the largest values form a cluster beyond a gap.
+
+    In an ordinary tail, k times the k-th spacing from the end is of about constant size (Renyi).
+    A gap that far exceeds this, and is wide for the cluster behind it, is no part of a continuum.
+    """
+    gaps = -np.diff(descending[: max(len(descending) // 4, 8) + 1])
+    scaled = gaps * np.arange(1, len(gaps) + 1)
+    k = 2 + int(np.argmax(scaled[2:]))
+    # A row or two inside the gap must not close it.
+    others = np.sort(np.delete(scaled, k)[: 2 * k + 10])[:-2]
+    compact = descending[0] - descending[k] < gaps[k] * (k + 1) / 4
+    return k + 1 if compact and gaps[k] > least_gap and scaled[k] > 8 * others.mean() else 0

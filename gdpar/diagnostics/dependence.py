@@ -18,6 +18,16 @@ class Inflation:
     shocks: bool = False
     """Whether the rows of one date clearly move together."""
 
+    @property
+    def clear(self) -> bool:
+        return bool(self.correlation or self.shocks)
+
+
+def of_deviations(z: Array, time: Array | None) -> Inflation:
+    """For standardised deviations, clipped so that outliers do not hide their dependence."""
+    clipped = np.clip(z, -3, 3)
+    return Inflation() if time is None else over_time(clipped - clipped.mean(), time)
+
 
 def over_time(values: Array, time: Array, fitted: int = 2) -> Inflation:
     """For mean-zero values in time order, of which `fitted` levels were estimated."""
@@ -29,7 +39,8 @@ def over_time(values: Array, time: Array, fitted: int = 2) -> Inflation:
     tied = len(values) > 1.5 * dates
     evidence = special.chdtrc(dates - fitted, shared * (dates - fitted)) if tied else 1.0
     if dates < 10:
-        return Inflation(shared, dates - fitted, 0.0, True) if evidence < 0.05 else Inflation()
+        shocks = evidence < 0.001
+        return Inflation(shared, dates - fitted, 0.0, shocks) if evidence < 0.05 else Inflation()
     factor, freedom, correlation = _autoregressive(sums, own, fitted)
     serial = correlation * np.sqrt(dates)
     if tied and evidence > 0.1 and serial < 1.64:
@@ -51,7 +62,8 @@ def _autoregressive(sums: Array, own: float, fitted: int) -> tuple[float, float,
     # Fitting levels, and choosing where they change, biases the correlation down.
     correlation = float(np.clip(correlation + (fitted + 3 * correlation) / n, 0, 0.98))
     factor = total / own * (1 + correlation) / (1 - correlation)
-    return factor, max((n - fitted) * (1 - correlation**2) / 2, 3.0), correlation
+    freedom = max((n - fitted) * (1 - correlation**2) / 2, min(n - fitted, 8))
+    return factor, freedom, correlation
 
 
 def over_units(values: Array, unit: Array) -> Inflation:

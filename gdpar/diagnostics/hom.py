@@ -1,6 +1,6 @@
 """HOM: are there hidden sub-populations with references of their own?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import diptest
 import numpy as np
@@ -18,6 +18,7 @@ from gdpar.diagnostics.classes import Candidate, find_classes
 from gdpar.diagnostics.explain import explaining_column
 from gdpar.diagnostics.mixture import Fitter
 from gdpar.diagnostics.populations import Division, describe, labelled
+from gdpar.diagnostics.response import Measured
 from gdpar.diagnostics.verdict import judge
 from gdpar.diagnostics.views import View
 
@@ -74,6 +75,24 @@ def strongest(found: list[Classes]) -> tuple[Classes, float]:
     return best, min(best.pvalue * len(found), 1.0)
 
 
+def within_classes(classes: Classes) -> View:
+    """The view after HOM's remedy: each individual is measured from its nearest class."""
+    view, mixture = classes.view, classes.best.mixture
+    bulk = view.everyone(classes.bulk)
+    found, response = Fitter(bulk).expect(mixture), bulk.sample.response
+    z = np.array([response.z(*fit) for fit in zip(found.eta[0], found.dispersion[0])])
+    nearest = np.abs(z).argmin(axis=0)
+    departures = found.eta[0] - found.eta[0].mean(axis=0)
+    shift = departures[nearest, np.arange(len(nearest))]
+    own = replace(view.whole.response, offset=view.whole.response.offset + shift)
+    if isinstance(own, Measured):
+        widths = mixture.dispersion[0, :, 0]
+        own = replace(own, spread=own.spread * widths[nearest] / widths.mean())
+    whole = replace(view.whole, response=own)
+    searched = whole.take(np.flatnonzero(np.isin(whole.rows, view.bulk.sample.rows)))
+    return replace(view.with_bulk(Bulk.start(searched, bulk.regimes).mended()), whole=whole)
+
+
 def hom_record(evidence: Evidence, found: list[Classes], plan: Plan) -> Hom:
     classes, pvalue = strongest(found)
     tests = [
@@ -104,7 +123,6 @@ def hom_record(evidence: Evidence, found: list[Classes], plan: Plan) -> Hom:
 
 def _alarm(evidence: Evidence, classes: Classes, record: Hom) -> Hom:
     view, mixture = classes.view, classes.best.mixture
-    by_slope = view.slope is not None
     order = np.argsort(mixture.coef[0, :, 0])
     found = Fitter(view.everyone(classes.bulk)).expect(mixture)
     chances = special.softmax(found.joint[0, order], axis=0)
@@ -117,7 +135,9 @@ def _alarm(evidence: Evidence, classes: Classes, record: Hom) -> Hom:
     division = Division(names, chances * np.maximum(share, 0.01), changed, view.of_units, widening)
     labels, table = chances.argmax(axis=0), evidence.table
     column = explaining_column(table, labels)
-    kind = f"classes{' of units' * view.of_units}{' by slope' * (by_slope or bool(free))}"
+    gaps = np.ptp(mixture.coef[0], axis=0) ** 2
+    by_slope = bool(view.slope or gaps[1:].sum() > gaps[0])
+    kind = f"classes{' of units' * view.of_units}{' by slope' * by_slope}"
     rows, index = table.user_order()
     searched = np.argsort(order)[classes.best.found.joint[0].argmax(axis=0)]
     assert record.pvalue is not None

@@ -22,6 +22,8 @@ class Mixtures:
     """Which coefficients differ between classes."""
     gated: Array
     """Which columns the chance of membership may lean on."""
+    dropped: Array
+    """Which columns it does without."""
     coef: Array
     dispersion: Array
     power: Array
@@ -64,7 +66,9 @@ class Fitter:
         self.stray = bulk.stray_loglik()
         self.floor = bulk.fit.dispersion * float(np.clip(floor, 0.03, 0.3))
 
-    def start(self, labels: Array, classes: int, free: Array, gated: Array) -> Mixtures:
+    def start(
+        self, labels: Array, classes: int, free: Array, gated: Array, dropped: Array
+    ) -> Mixtures:
         """From hard labels, one row of them for each mixture."""
         fit, count = self.bulk.fit, len(labels)
         membership = (labels[:, None] == np.arange(classes)[:, None]) * 0.98 + 0.02 / classes
@@ -72,7 +76,7 @@ class Fitter:
         coef = np.tile(fit.coef, (count, classes, 1))
         dispersion = np.full((count, classes, 1), fit.dispersion)
         power, stray = np.full((count, 1, 1), 0.5), np.full((count, 1), 0.01)
-        mixtures = Mixtures(free, gated, coef, dispersion, power, coef * 0, stray)
+        mixtures = Mixtures(free, gated, dropped, coef, dispersion, power, coef * 0, stray)
         for _ in range(1 if self.measured else 3):
             mixtures = self.maximise(mixtures, mixtures.coef @ self.xt, membership)
         return replace(mixtures, stray=stray)
@@ -123,7 +127,9 @@ class Fitter:
             dispersion = self.response.dispersion(eta, membership, (1, 2)) + 0 * sizes
         stray = np.clip(1 - total[:, 0] / len(self.x), 1e-4, MOST_STRAY)
         gate = self._gate(mixtures.gated, membership, sizes)
-        return Mixtures(mixtures.free, mixtures.gated, coef, dispersion, power, gate, stray)
+        return replace(
+            mixtures, coef=coef, dispersion=dispersion, power=power, gate=gate, stray=stray
+        )
 
     def _coefficients(self, mixtures: Mixtures, eta: Array, membership: Array) -> Array:
         """Weighted least squares for all classes at once. A heavy penalty on their differences
@@ -138,7 +144,7 @@ class Fitter:
         tie = np.where(mixtures.free, 0.02 * worth * (np.arange(p) > 0), 1e5 * own)
         system = np.zeros((count, k, p, k, p))
         system[:, range(k), :, range(k)] = gram.transpose(1, 0, 2, 3)
-        ridge = (self.bulk.regression.ridge + 1e-6) * worth / k
+        ridge = (self.bulk.regression.ridge + 1e-6) * worth / k + 1e5 * own * mixtures.dropped
         diagonal = tie.T[:, :, None, None] * (np.eye(k) - 1 / k) + ridge.T[
             :, :, None, None
         ] * np.eye(k)

@@ -10,9 +10,8 @@ from gdpar.core.arrays import Array, standardise
 from gdpar.core.evidence import Evidence
 from gdpar.core.records import Note
 from gdpar.diagnostics.bulk import Bulk
-from gdpar.diagnostics.dependence import over_time
-from gdpar.diagnostics.regression import Regression
-from gdpar.diagnostics.response import Counted, Discrete, Measured
+from gdpar.diagnostics.dependence import of_deviations
+from gdpar.diagnostics.response import NO_OVERDISPERSION, Discrete, Measured
 from gdpar.diagnostics.spread import FITTED, RADIUS, TIME
 from gdpar.model.families import get_family
 
@@ -24,12 +23,14 @@ def misfit_notes(evidence: Evidence, bulk: Bulk, shape: bool) -> list[Note]:
     """`shape` is false where classes or a subgroup account for the residuals' shape."""
     notes = [*_mean(bulk), *_dependence(bulk)]
     if shape:
-        notes += [*_spread(evidence, bulk), *_shape(evidence, bulk)]
+        notes += [
+            *_spread(evidence, bulk),
+            *_overdispersion(evidence, bulk),
+            *_shape(evidence, bulk),
+        ]
     response = bulk.sample.response
     if isinstance(response, Measured) and response.logged:
-        text = (
-            "Effects and noise multiply: use family='lognormal' or 'gamma'. The tests used log y."
-        )
+        text = "Effects and noise multiply: use family='lognormal' or 'gamma'. The tests, and any further notes, are for log y."
         notes.insert(0, Note(kind="scale", text=text))
     return notes
 
@@ -97,84 +98,54 @@ def _spread(evidence: Evidence, bulk: Bulk) -> Iterator[Note]:
 
 
 def _dependence(bulk: Bulk) -> Iterator[Note]:
-    sample, z = bulk.sample, np.clip(bulk.fit.z, -3, 3)
+    sample = bulk.sample
     if bulk.units and len(bulk.units.columns) > 1:
         terms = words.listed(sample.names[j - 1] for j in bulk.units.columns[1:])
         text = f"Units differ in their slopes of {terms}, so those standard errors are too small."
         yield Note(kind="slopes", text=text)
-    if sample.time is not None and not bulk.units:
-        inflation = over_time(z - z.mean(), sample.time)
-        cause = f"Neighbouring times are correlated ({inflation.correlation:.2f})"
-        if (inflation.correlation or inflation.shocks) and inflation.factor > 1.4:
-            yield Note(
-                kind="serial",
-                text=f"{cause if inflation.correlation else 'Rows of one time move together'}. The "
-                f"tests allow for it, but the reference's interval should be "
-                f"{np.sqrt(inflation.factor):.1f} times as wide.",
-            )
+    inflation = of_deviations(bulk.fit.z, sample.time)
+    if inflation.clear and inflation.factor > 1.4 and not bulk.units:
+        cause = "Rows of one time move together"
+        if inflation.correlation:
+            cause = f"Neighbouring times are correlated ({inflation.correlation:.2f})"
+        wider = f"the reference's interval should be {np.sqrt(inflation.factor):.1f} times as wide"
+        yield Note(kind="serial", text=f"{cause}. The tests allow for it, but {wider}.")
+
+
+def _overdispersion(evidence: Evidence, bulk: Bulk) -> Iterator[Note]:
+    response, fit, family = bulk.sample.response, bulk.fit, get_family(evidence.family)
+    if not isinstance(response, Discrete) or "shape" in family.parameters or bulk.units:
+        return
+    ratio = 1 + fit.dispersion * float(np.mean(response.moments(fit.eta)[2]))
+    residual, weight = response.linearise(fit.eta, NO_OVERDISPERSION)
+    pearson = np.minimum(residual**2 * weight, 25).mean()
+    if min(ratio, pearson) > max(1.2, 1 + 5 / np.sqrt(len(residual))):
+        better = {"poisson": "negbin", "zip": "zinb", "hurdle_poisson": "hurdle_negbin"}
+        fix = "its standard errors are too small"
+        if family.name in better:
+            fix = f"use family='{better[family.name]}'"
+        text = f"The variance is {ratio:.1f} times the family's: {fix}."
+        yield Note(kind="overdispersion", text=text)
 
 
 def _shape(evidence: Evidence, bulk: Bulk) -> Iterator[Note]:
-    response, fit, n = bulk.sample.response, bulk.fit, len(bulk.sample)
-    if isinstance(response, Discrete) and evidence.family in (
-        "poisson",
-        "binomial",
-        "zip",
-        "hurdle_poisson",
-    ):
-        ratio = 1 + fit.dispersion * float(np.mean(response.moments(fit.eta)[2]))
-        plain = Regression(response, bulk.regression.x, bulk.regression.ridge)
-        pearson = np.mean(
-            np.minimum(
-                np.prod(
-                    [v**k for v, k in zip(response.linearise(fit.eta, 0.0 + 1e-6), (2, 1))], axis=0
-                ),
-                25,
-            )
-        )
-        if min(ratio, pearson) > max(1.2, 1 + 5 / np.sqrt(n)) and not bulk.units:
-            better = {"poisson": "negbin", "zip": "zinb"}.get(evidence.family, "hurdle_negbin")
-            fix = (
-                f"use family='{better}'"
-                if isinstance(response, Counted)
-                else "standard errors are too small"
-            )
-            yield Note(
-                kind="overdispersion",
-                text=f"The variance is {ratio:.1f} times the family's: {fix}.",
-            )
-        del plain
-    wild = int((np.abs(fit.z) > max(6, -2 * special.ndtri(0.5 / n))).sum())
-    beyond = int((np.abs(fit.z) > 3).sum())
-    heavy = (
-        special.pdtrc(max(beyond - wild - 1, 0), 0.004 * n + 0.5) < 0.001
-        and beyond - wild > 0.01 * n
-    )
-    low, middle, high = np.quantile(fit.z, [0.05, 0.5, 0.95])
+    z, n, family = bulk.fit.z, len(bulk.sample), evidence.family
+    wild = int((np.abs(z) > max(6, -2 * special.ndtri(0.5 / n))).sum())
+    far = int((np.abs(z) > 3).sum()) - wild
+    heavy = far > 0.01 * n and special.pdtrc(far - 1, 0.004 * n + 0.5) < 0.001
+    low, middle, high = np.quantile(z, [0.05, 0.5, 0.95])
     lean = (high + low - 2 * middle) / (high - low + 1e-300)
-    plain_scale = evidence.family in ("gaussian", "student_t", "lognormal")
-    if plain_scale and abs(lean) > max(0.1, 4 / np.sqrt(n)):
-        positive = lean > 0 and evidence.y.min() > 0 and evidence.family != "lognormal"
-        fix = (
-            "try family='gamma' or 'lognormal'"
-            if positive
-            else "prefer conformal prediction intervals"
-        )
-        yield Note(
-            kind="skew",
-            text=f"The errors are skewed to the {'right' if lean > 0 else 'left'}: {fix}.",
-        )
-    elif heavy and evidence.family == "gaussian":
-        text = f"{beyond / n:.1%} of rows lie beyond 3 sd, with no shared profile: use family='student_t'."
-        yield Note(kind="tails", text=text)
-    elif wild and evidence.family != "student_t":
-        rows = evidence.table.labels_of(
-            bulk.sample.rows[np.argsort(-np.abs(fit.z))[: min(wild, 3)]]
-        )
-        text = (
-            f"{words.count(wild).capitalize()} stray row{'s' * (wild > 1)} with no shared profile"
-        )
-        yield Note(
-            kind="strays",
-            text=f"{text}: check for typing errors, first in {words.listed(map(words.label, rows))}.",
-        )
+    if family in ("gaussian", "student_t", "lognormal") and abs(lean) > max(0.1, 4 / np.sqrt(n)):
+        positive = lean > 0 and evidence.y.min() > 0 and family != "lognormal"
+        fix = "try family='gamma'" if positive else "prefer conformal prediction intervals"
+        side = "right" if lean > 0 else "left"
+        yield Note(kind="skew", text=f"The errors are skewed to the {side}: {fix}.")
+    elif heavy and family == "gaussian":
+        text = f"The tails are heavy, with {(far + wild) / n:.1%} of rows beyond 3 sd"
+        yield Note(kind="tails", text=f"{text}: use family='student_t'.")
+    elif wild and family != "student_t":
+        worst = evidence.table.labels_of(bulk.sample.rows[np.argsort(-np.abs(z))[: min(wild, 3)]])
+        rows = words.listed(dict.fromkeys(map(words.label, worst)))
+        lead = "One stray row lies" if wild == 1 else f"{wild:,} stray rows lie"
+        where = f"row {rows}" if wild == 1 else f"rows such as {rows}"
+        yield Note(kind="strays", text=f"{lead} far out: check {where} for typing errors.")

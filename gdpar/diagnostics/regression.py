@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from gdpar.core.arrays import Array
-from gdpar.diagnostics.response import Measured, Response
+from gdpar.diagnostics.response import Discrete, Measured, Response
 from gdpar.diagnostics.sample import Sample
 
 CUT = 3.0
@@ -78,12 +78,13 @@ class Regression:
         self, eta: Array, dispersion: float, kept: Array, cut: float = CUT, barred: Any = False
     ) -> Trimmed:
         """Refit and trim in turn until the bulk stays the same."""
+        slack = 0.003 * isinstance(self.response, Discrete)
         for _ in range(15):
             fit = self.step(eta, dispersion, kept)
             inside = (np.abs(fit.z) < cut) & ~np.asarray(barred)
             steady = isinstance(self.response, Measured) or (
                 np.abs(fit.eta - eta).mean() < 0.01
-                and abs(fit.dispersion - dispersion) < 0.003 + 0.05 * dispersion
+                and abs(fit.dispersion - dispersion) < slack + 0.05 * dispersion
             )
             if inside.sum() < len(inside) / 3:
                 inside = kept  # the dispersion has yet to catch up
@@ -107,9 +108,12 @@ class Regression:
         """The better of two starts: all rows, and the rows with central covariates. A small
         far-out subgroup drags the first to itself, and only the second exposes it."""
         allowed = np.broadcast_to(~np.asarray(barred), len(self.x))
-        fits = [self.from_scratch(allowed, 2.5, barred)]
+        # A cluster that sits apart joins only once the rest have had their say.
+        joined = allowed & ~sample.apart if (allowed & ~sample.apart).mean() > 0.5 else allowed
+        starts = [joined]
         if sample.covariates.continuous.any() and not self.response.is_binary:
-            fits.append(self.from_scratch(allowed & _central(sample), 2.5, barred))
+            starts.append(joined & _central(sample))
+        fits = [self.from_scratch(rows, 2.5, ~joined) for rows in starts]
         common = min(fit.dispersion for fit in fits)
         losses = [np.minimum(self.response.z(fit.eta, common) ** 2, 4).sum() for fit in fits]
         best = fits[int(np.argmin(losses))]

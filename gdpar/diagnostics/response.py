@@ -15,7 +15,8 @@ from gdpar.core.arrays import Array, Params
 from gdpar.model.families import FAMILIES
 from gdpar.model.families.counts import NegativeBinomial
 
-GAUSSIAN, BINOMIAL, NEGBIN = FAMILIES["gaussian"], FAMILIES["binomial"], NegativeBinomial()
+GAUSSIAN, BETA, BINOMIAL = (FAMILIES[name] for name in ("gaussian", "beta", "binomial"))
+NEGBIN = NegativeBinomial()
 MEDIAN_ABSOLUTE_NORMAL = 0.6745
 NO_OVERDISPERSION = 1e-6
 
@@ -120,6 +121,40 @@ def _rounding_steps(values: Array) -> Any:
     nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
     # A lone value far out is not coarsely rounded.
     return np.minimum(nearest, 3 * np.median(gaps))[np.searchsorted(distinct, values)]
+
+
+@dataclass(frozen=True)
+class Proportions(Response):
+    """Beta, whose skew follows its mean as no one shape on the logit scale could. The variance
+    is the dispersion times mean * (1 - mean)."""
+
+    def _params(self, eta: Any, dispersion: Any) -> Params:
+        return {"mu": np.clip(eta + self.offset, -20, 20), "phi": np.log(1 / dispersion - 1)}
+
+    def linked(self) -> Array:
+        return np.asarray(special.logit(self.y) - self.offset)
+
+    def linearise(self, eta: Any, dispersion: Any) -> tuple[Array, Array]:
+        mean = BETA.mean(self._params(eta, 0.5))
+        return (self.y - mean) / (mean * (1 - mean)), mean * (1 - mean) / dispersion
+
+    def z(self, eta: Any, dispersion: float) -> Array:
+        return BETA.quantile_residuals(self.y, self._params(eta, dispersion))
+
+    def logpdf(self, eta: Any, dispersion: Any) -> Array:
+        return np.asarray(BETA.logpdf(self.y, self._params(eta, dispersion)))
+
+    def stray_logpdf(self, eta: Array, dispersion: float) -> Array:
+        return np.asarray(BETA.logpdf(self.y, {"mu": 0.0, "phi": 0.0}))
+
+    def rescale(self, eta: Array, dispersion: float, z: Array) -> float:
+        odds = dispersion / (1 - dispersion) * (np.median(np.abs(z)) / MEDIAN_ABSOLUTE_NORMAL) ** 2
+        return float(np.clip(odds / (1 + odds), 1e-9, 0.95))
+
+    def dispersion(self, eta: Array, share: Array, axis: Any) -> Array:
+        residual, weight = self.linearise(eta, 1.0)
+        total = (share * residual**2 * weight).sum(axis, keepdims=True)
+        return np.asarray(np.clip(total / share.sum(axis, keepdims=True), 1e-9, 0.95))
 
 
 @dataclass(frozen=True)

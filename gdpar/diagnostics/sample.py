@@ -8,7 +8,14 @@ import numpy as np
 from gdpar.core.arrays import Array, renumber, standardise
 from gdpar.core.evidence import Evidence
 from gdpar.diagnostics.covariates import Covariates
-from gdpar.diagnostics.response import Counted, Measured, PositiveCounts, Response, Successes
+from gdpar.diagnostics.response import (
+    Counted,
+    Measured,
+    PositiveCounts,
+    Proportions,
+    Response,
+    Successes,
+)
 from gdpar.model.families import get_family
 
 
@@ -85,6 +92,10 @@ class Sample:
         return ranks
 
     @cached_property
+    def apart(self) -> Array:
+        return self.covariates.apart()
+
+    @cached_property
     def follows_time(self) -> Array:
         """Which covariates are time under another name."""
         if self.time is None:
@@ -126,6 +137,8 @@ class Sample:
 def _response(evidence: Evidence, rng: np.random.Generator) -> Response:
     family, y, n = get_family(evidence.family), evidence.y, len(evidence)
     offset = np.zeros(n) if evidence.offset is None else evidence.offset
+    if family.name == "beta":
+        return Proportions(y, offset)
     if not family.discrete:
         name, power = family.dispersion or ("", 0.0)
         spread = np.exp(-power / 2 * evidence.params.get(name, 0.0))

@@ -29,17 +29,18 @@ def scores_without_regimes(bulk: Bulk, classes: Array | None = None) -> Scores:
         isinstance(sample.response, Discrete),
     )
     eta, z = fit.eta, fit.z
-    for _ in range((1 + discrete) * (bool(bulk.regimes) or classes is not None)):
+    for _ in range(2 * (bool(bulk.regimes) or classes is not None)):
         step = null.step(eta, fit.dispersion, fit.kept)
         eta, z = step.eta, step.z
     residual, weight = sample.response.linearise(eta, fit.dispersion)
     if discrete:  # a Pearson residual grows about as the square of the quantile residual
         residual = residual / np.maximum(np.abs(z) / CUT, 1) ** 2
         residual = np.clip(residual, *(sign * 8 / np.sqrt(weight) for sign in (-1, 1)))
-    scores = _whitened(bulk, residual, weight / model.pattern**2, x, ridge, ~_lone_outliers(fit.z))
+    rows = ~_lone_outliers(fit.z)
+    scores = _whitened(bulk, residual, weight / model.pattern**2, x, ridge, rows)
     if discrete:
         return scores
-    values = scores.residual if bulk.units else scores.values
+    values = scores.residual if bulk.units else z[rows]
     return scores.of(np.clip(normal_scores(values), -CLIP, CLIP))
 
 

@@ -5,7 +5,7 @@ from scipy import optimize, special
 
 from gdpar.core.arrays import Array
 from gdpar.diagnostics.bulk import Bulk
-from gdpar.diagnostics.response import Measured
+from gdpar.diagnostics.response import Discrete, Measured
 from gdpar.model.families.continuous import HALF_LOG_2PI
 
 MOST_STRAY = 0.05
@@ -25,7 +25,7 @@ def single_population(bulk: Bulk, eta: Array | None = None) -> Array:
         jacobian = -np.log(response.spread * fit.dispersion * pattern)
     z, stray = np.clip(plain / pattern, -1e4, 1e4), bulk.stray_loglik() - jacobian
     # Nothing makes counts flat-topped but a mixture, so they get no such shape.
-    flattest = 2.8 if isinstance(response, Measured) else 0.9
+    flattest = 0.7 if isinstance(response, Discrete) else 2.8
     bounds = [
         (-4, 4),
         (-4, 3),

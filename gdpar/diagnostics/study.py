@@ -4,17 +4,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gdpar.core import words
-from gdpar.core.arrays import Array
 from gdpar.core.evidence import Evidence
 from gdpar.core.plan import Plan
 from gdpar.core.records import Clos, Hom, Note, Reg, Verdict
 from gdpar.diagnostics import clos, hom
 from gdpar.diagnostics.bulk import Bulk
 from gdpar.diagnostics.changes import weigh_changes
-from gdpar.diagnostics.mixture import Fitter
+from gdpar.diagnostics.heaps import without_heaps
 from gdpar.diagnostics.notes import misfit_notes
-from gdpar.diagnostics.outcome_scale import on_log_scale, piled_up, zeros_apart
+from gdpar.diagnostics.outcome_scale import on_log_scale
 from gdpar.diagnostics.reg import reg_record
 from gdpar.diagnostics.regimes import Regimes
 from gdpar.diagnostics.response import Measured
@@ -54,7 +52,7 @@ class Study:
 
     def run(self, only_reg: bool = False) -> Findings:
         evidence, plan = self.evidence, self.plan
-        self.everyone = whole = Sample.of(evidence, self.rng)
+        whole = Sample.of(evidence, self.rng)
         if isinstance(get_family(evidence.family), ZeroModified):
             whole = whole.positives()
         if len(whole) < whole.plain + FEWEST_SPARE:
@@ -62,7 +60,7 @@ class Study:
         rough = Bulk.start(whole.at_most(plan.max_rows, self.rng))
         if isinstance(whole.response, Measured) and rough.fit.dispersion < 1e-8:
             return Findings.none("the terms reproduce most outcomes exactly")
-        rough, whole = on_log_scale(evidence, rough, whole, self.rng) or (rough, whole)
+        rough, whole = on_log_scale(evidence, rough, whole, self.rng)
         if len(rough.sample) < len(whole):
             text = f"Misfit, classes and the tail were studied on {len(rough.sample):,} random rows"
             self._note("subsample", f"{text}; the scan over time and all labels use every row.")
@@ -71,7 +69,8 @@ class Study:
             elsewhere = Findings.none("judged with the mean")
             return replace(elsewhere, reg=self._reg(timeline, bulk.regimes), notes=self.notes)
         timed = bulk
-        bulk, ordinary = self._without_heaps(bulk, whole)
+        bulk, ordinary, heaps = without_heaps(evidence, bulk, whole, self.rng)
+        self.notes += heaps
         views = views_of(evidence, bulk, ordinary, plan, self.rng)
         classes, hom_found, clos_found = self._hom_and_clos(views)
         reg = self._reg_given_classes(timeline, timed, classes if hom_found.alarmed else None)
@@ -88,33 +87,6 @@ class Study:
 
     def _note(self, kind: str, text: str) -> None:
         self.notes.append(Note(kind=kind, text=text))
-
-    def _without_heaps(self, bulk: Bulk, whole: Sample) -> tuple[Bulk, Sample]:
-        """A heap at a limit, or of zeros, is the family's business, and would pass for a class."""
-        if isinstance(whole.response, Measured):
-            heap = piled_up(self.evidence.y)
-            rest = np.flatnonzero(~heap[bulk.sample.rows])
-            if heap.any() and len(rest) >= bulk.sample.plain + FEWEST_SPARE:
-                limits = words.listed(map(words.number, np.unique(self.evidence.y[heap])))
-                self._note(
-                    "heap",
-                    f"{heap.mean():.0%} of outcomes pile up at {limits}, as under censoring. HOM and CLOS left them out.",
-                )
-                return Bulk.start(bulk.sample.take(rest), bulk.regimes).mended(), whole.take(
-                    np.flatnonzero(~heap)
-                )
-        elif positive := zeros_apart(bulk):
-            families = (
-                "'zinb' or 'hurdle_negbin'"
-                if positive.fit.dispersion > 0.05
-                else "'zip' or 'hurdle_poisson'"
-            )
-            self._note(
-                "zeros",
-                f"Zeros follow a rule of their own: use family={families}. HOM and CLOS used the positive counts.",
-            )
-            return positive.mended(), whole.positives()
-        return bulk, whole
 
     def _hom_and_clos(self, views: list[View]) -> tuple[hom.Classes | None, Hom, Clos]:
         evidence, plan = self.evidence, self.plan
@@ -151,8 +123,9 @@ class Study:
             return classes, record, tail_record
         alarmed = any(tail.subgroup for tail in tails.values())
         if classes and record.alarmed and classes.view.name in tails:
-            z = _within_classes(classes)
-            tails[classes.view.name] = self._tail_within(tails[classes.view.name], z, level)
+            tails[classes.view.name] = clos.examine(
+                hom.within_classes(classes), plan, level, self.rng
+            )
         tail_record = clos.clos_record(evidence, list(tails.values()), plan, self.rng)
         if alarmed and record.alarmed and not tail_record.alarmed:
             tail_record = explained(tail_record, "HOM")
@@ -161,10 +134,6 @@ class Study:
             if members.mean() >= plan.min_class_share:
                 record = explained(record, "CLOS")
         return classes, record, tail_record
-
-    def _tail_within(self, tail: clos.Tail, z: Array, level: float) -> clos.Tail:
-        within, _ = clos.compare_tail(tail.view, z, self.plan, level, self.rng)
-        return within
 
     def _can_show_classes(self, view: View) -> bool:
         response, y = view.bulk.sample.response, self.evidence.y
@@ -203,13 +172,3 @@ class Study:
             if weighed and within.pvalue > plan.fail_level >= timeline.pvalue:
                 return explained(self._reg(within, Regimes()), "HOM")
         return self._reg(timeline, bulk.regimes)
-
-
-def _within_classes(classes: hom.Classes) -> Array:
-    """Each searched individual's deviation from the class that it is nearest to."""
-    bulk = classes.view.bulk
-    found = Fitter(classes.bulk.on(bulk.sample.given(None))).expect(classes.best.mixture)
-    z = np.array(
-        [bulk.sample.response.z(*class_fit) for class_fit in zip(found.eta[0], found.dispersion[0])]
-    )
-    return np.take_along_axis(z, np.abs(z).argmin(axis=0)[None], axis=0)[0]

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from gdpar.core.arrays import Array
+from gdpar.core.arrays import Array, standardise
 from gdpar.diagnostics.bulk import Bulk
 from gdpar.diagnostics.covariates import Covariates
 from gdpar.diagnostics.regression import CUT
+from gdpar.diagnostics.response import Measured
 from gdpar.model.families.continuous import HALF_LOG_2PI
 
 FEWEST_MEMBERS = 3
@@ -95,10 +96,19 @@ def find_subgroup(covariates: Covariates, z: Array) -> tuple[Subgroup, float] | 
     gain = float(loglik.sum()) - _without_subgroup(z)
     if members.sum() < FEWEST_MEMBERS or members.mean() > 0.4 or gain < LEAST_GAIN:
         return None
-    outlying = np.sqrt(np.mean(z[members] ** 2)) >= CUT * model.bulk_spread
+    outlying = _departure(covariates, z, members) >= 0.9 * CUT * model.bulk_spread
     return (
         (model, gain) if outlying and profile_size(covariates, members) >= LEAST_PROFILE else None
     )
+
+
+def _departure(covariates: Covariates, z: Array, members: Array) -> float:
+    """The root mean square of what a level, or a level and one slope, explains of the members'
+    deviations. Scatter to both sides is a heavy tail, not a different theta."""
+    own, x = z[members], standardise(covariates.x[members])
+    sloped = np.max((own @ x / len(own)) ** 2, initial=0) if len(own) >= 10 else 0.0
+    explained = own.mean() ** 2 + sloped
+    return float(np.sqrt(explained)) if explained > 0.5 * np.mean(own**2) else 0.0
 
 
 def _logistic(x: Array, target: Array, coef: Array, steps: int) -> Array:
@@ -137,7 +147,7 @@ def rival(bulk: Bulk, members: Array, gain: float) -> Bulk | None:
     then looks like a subgroup, until the members too may shape the mean and the spread. A
     cluster that a gap cuts off from the other rows gets no such say.
     """
-    apart = bulk.sample.covariates.apart()
+    apart = bulk.sample.apart
     if apart[members].mean() > 0.5:
         return None
     # A flexible model has seen the members, so its prediction would explain anything.
@@ -164,12 +174,12 @@ def rival(bulk: Bulk, members: Array, gain: float) -> Bulk | None:
 
 
 def _loglik(bulk: Bulk) -> float:
-    """On the outcome's scale, with the same shape of deviations as the subgroup's rival has."""
+    """On the outcome's scale, with deviations shaped as in the subgroup's own comparison."""
     response, fit, pattern = bulk.sample.response, bulk.fit, bulk.regression.pattern
     z = response.z(fit.eta, fit.dispersion) / pattern
-    weight = bulk.linearised[1]
-    return _without_subgroup(z) + float(
-        np.log(weight).sum() / 2
-        if not hasattr(response, "shares")
-        else (bulk.loglik() - _normal(z, 0.0, 1.0))[np.abs(z * pattern) < 7.9].sum()
-    )
+    if isinstance(response, Measured):
+        stretch = np.log(bulk.linearised[1]) / 2
+    else:  # beyond the range of a quantile residual, a row counts as a stray
+        exact = np.abs(z * pattern) < 7.9
+        stretch = np.where(exact, bulk.loglik() - _normal(z, 0, 1), bulk.stray_loglik() - _wide(z))
+    return _without_subgroup(z) + float(stretch.sum())

@@ -1,0 +1,193 @@
+"""Refits with a reference for each population, and the `Refit` that holds them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from gdpar.core import words
+from gdpar.core.errors import InputError, unknown
+from gdpar.core.records import Panel
+from gdpar.core.table import Coded, Table, as_frame
+from gdpar.diagnostics.battery import over_groups
+from gdpar.estimation.spec import Spec
+from gdpar.fit import Fit, Interval
+from gdpar.remedies.division import crossed, given_labels, recommend
+from gdpar.render.refit import refit_text
+from gdpar.report import Report
+
+ROWS_PER_COEFFICIENT = 5
+FEWEST_ROWS = 20
+POOLED, OWN = "at the covariates of all rows", "at its own covariates"
+
+
+@dataclass(frozen=True, repr=False)
+class Refit:
+    """Printing it shows what was done, the references before and after, and the fresh panel."""
+
+    summary: str
+    before_after: pd.DataFrame
+    """The mean's reference for all rows, then for each population, with what each describes."""
+    fits: dict[Any, Fit]
+    """By label. Empty where there was nothing to remedy."""
+    report: Report
+    labels: pd.Series | None = None
+    """Each row's label, on the user's index."""
+
+    def __repr__(self) -> str:
+        return refit_text(self.summary, self.before_after, self.report)
+
+
+class GroupFit(Fit):
+    """One group's part of a fit in which the groups share Delta. `joint` is the whole fit, and
+    is what `save`, `idata`, `monitor` and further refits use."""
+
+    def __init__(self, joint: Fit, code: int) -> None:
+        super().__init__(joint._fitted, joint.report, joint.timings)
+        group = joint._fitted.table.group
+        assert group is not None
+        self.joint, self._column, self._label = joint, group.name, group.labels[code]
+        self._rows = group.codes[joint._fitted.table.user_order()[0]] == code
+        first = next(iter(joint.report.coordinates.values()), joint.report)
+        self.report = first.groups.get(self._label, joint.report)
+
+    @cached_property
+    def theta_ref(self) -> pd.DataFrame:
+        return self.joint.theta_ref.xs(self._label, level=1)
+
+    @cached_property
+    def theta(self) -> pd.DataFrame:
+        return self.joint.theta[self._rows]
+
+    @cached_property
+    def delta(self) -> pd.DataFrame:
+        return self.joint.delta[self._rows]
+
+    @cached_property
+    def deviation(self) -> pd.DataFrame:
+        whole = self.joint.deviation
+        return whole if self._fitted.table.unit else whole[self._rows]
+
+    def predict(
+        self, new: Any, interval: Interval | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        return self.joint.predict(
+            as_frame(new).assign(**{self._column: self._label}), interval, level
+        )
+
+    def save(self, path: Any) -> None:
+        self.joint.save(path)
+
+    def remedy(self, subgroup: Any = "apart") -> Refit:
+        return self.joint.remedy(subgroup)
+
+
+def remedy(fit: Fit, subgroup: str) -> Refit:
+    if subgroup not in ("apart", "drop"):
+        raise unknown("choice of subgroup", subgroup, ["apart", "drop"])
+    table = fit._fitted.table
+    advice = recommend(fit.report, table)
+    if advice is None:
+        alarmed = any(condition.alarmed for condition in fit.report.conditions.values())
+        why = "the alarm marks out no rows" if alarmed else "no condition raised an alarm"
+        return Refit(f"Nothing to remedy: {why}.", _before(fit), {}, fit.report)
+    labels, left_out = advice.labels, ""
+    if subgroup == "drop" and advice.subgroup.any():
+        table, labels = table.take(~advice.subgroup), labels.take(~advice.subgroup)
+        left_out = f" The subgroup's {advice.subgroup.sum():,} rows were left out."
+    # With one reference b and W are plain slopes; sharing them would change their meaning.
+    modulated = any(d.kind.any() for o in fit._fitted.outcomes for d in o.problem.designs.values())
+    share = not advice.slopes_differ and not (modulated and table.group is None)
+    result = _refit(fit, table, labels, share)
+    after = result.before_after
+    if list(advice.conditions) == ["hom"] and table.group is None and len(fit.theta.columns) == 1:
+        # Hard labels push the classes apart and hide the doubt about who belongs where.
+        for population in fit.report.hom.populations:
+            if population.label in after.index:
+                figures = dict(population.reference) | {"describes": f"the class, {POOLED}"}
+                after.loc[population.label, list(figures)] = list(figures.values())
+    named = words.listed(name.upper() for name in advice.conditions)
+    return replace(result, summary=f"Remedy for {named}. {result.summary}{left_out}")
+
+
+def refit(fit: Fit, by: Any, share: bool) -> Refit:
+    table = fit._fitted.table
+    return _refit(fit, table, given_labels(by, table), share)
+
+
+def _refit(fit: Fit, table: Table, labels: Coded, share: bool) -> Refit:
+    spec, names = fit._fitted.spec, labels.labels.tolist()
+    fits: dict[Any, Fit] = {}
+    if not share or len(labels) == 1:
+        needed = max(ROWS_PER_COEFFICIENT * (1 + len(fit.coef)), FEWEST_ROWS) * (len(labels) > 1)
+        parts = (table.take(labels.codes == code) for code in range(len(labels)))
+        own = Parallel(spec.n_jobs)(delayed(_own_fit)(spec, part, needed) for part in parts)
+        fits = {name: found for name, found in zip(names, own) if found}
+    stepped = [name for name in names if name not in fits]
+    if stepped:
+        group = crossed([table.group, labels], labels.name) if table.group else labels
+        joint = Fit.of(spec, replace(table, group=group), exploratory=True)
+        # With the user's own groups as well, a label holds several references.
+        views = {k: joint if table.group else GroupFit(joint, names.index(k)) for k in stepped}
+        fits = {name: fits.get(name) or views[name] for name in names}
+    if len(stepped) == len(names):
+        report, how = joint.report, "They share Delta."
+    else:
+        panels: dict[Any, Panel] = {name: part.report for name, part in fits.items()}
+        base = next((r for r in panels.values() if not r.convergence.converged), None)
+        top = fit.report.but(notes=[], coordinates={}, curves=(), exploratory=True)
+        top = top.but(convergence=(base or panels[names[0]]).convergence)
+        top = top.but(rows=top.rows.model_copy(update={"used": len(table)}))
+        report = Report.of(
+            over_groups(top, panels, lead=False) if len(names) > 1 else panels[names[0]]
+        )
+        how = "Each has its own Delta." if len(names) > 1 else ""
+        if stepped:
+            short = words.listed(map(words.label, stepped))
+            how = f"Each has its own Delta, but for {short}: too few rows, so a step in the shared fit."
+    rows = np.bincount(labels.codes)
+    after = [
+        _references(part, name, rows[k], name in stepped)
+        for k, (name, part) in enumerate(fits.items())
+    ]
+    summary = f"Refitted {words.listed(map(words.label, names))}. {how}".strip()
+    series = table.series(pd.Categorical.from_codes(labels.codes, labels.labels), labels.name)
+    return Refit(summary, pd.concat([_before(fit), *after]), fits, report, series)
+
+
+def _own_fit(spec: Spec, table: Table, needed: int) -> Fit | None:
+    """None where these rows cannot carry the formula, as when a term is constant in them."""
+    try:
+        fit = Fit.of(spec, table, exploratory=True) if len(table) >= needed else None
+    except InputError:
+        if not needed:
+            raise
+        return None
+    return fit if not needed or (fit and fit.report.convergence.converged) else None
+
+
+def _before(fit: Fit) -> pd.DataFrame:
+    table = _references(fit, "before", len(fit._fitted.table), shared=False)
+    return table.assign(describes="all rows pooled")
+
+
+def _references(fit: Fit, label: Any, rows: int, shared: bool) -> pd.DataFrame:
+    """A row for the mean's reference, or one for each of the user's groups within the label."""
+    references = fit.theta_ref.loc[[fit.theta_ref.index.get_level_values(0)[0]]]
+    index = [label]
+    if references.index.nlevels > 1:
+        groups, suffix = (
+            [words.label(g) for g in references.index.get_level_values(1)],
+            f", {words.label(label)}",
+        )
+        mine = [g.endswith(suffix) or not shared for g in groups]
+        references = references[mine]
+        index = [g if shared else g + suffix for g, own in zip(groups, mine) if own]
+    return references.set_axis(pd.Index(index, dtype=object, tupleize_cols=False)).assign(
+        rows=rows,
+        verdict=str(fit.report.verdict),
+        describes=f"these rows, {POOLED if shared else OWN}",
+    )
