@@ -91,26 +91,33 @@ class Account:
             finding = f"separation: {cause} predicts some outcomes perfectly; merge or drop it"
         elif np.mean((self.y - self.mean) ** 2) < 1e-17 * np.var(self.y):
             finding = PERFECT_FIT
-        elif self.convergence.converged and not np.isfinite(self.mean).all():
-            finding = "the model's fitted means are not all finite"
+        elif self.convergence.converged and self._diverged(family):
+            finding = "the fit diverged: some outcomes are impossible under its fitted means"
         else:
             return self.convergence
         return Convergence(converged=False, finding=finding)
 
     def _separation(self, family: Family, terms: Regressors) -> str:
-        if (
-            family.name == "bernoulli"
-            and self.mean[self.y == 1].min() > self.mean[self.y == 0].max()
-        ):
-            whole = "the model"
-        elif self.design:
-            whole = ""
-        else:
+        """What separates the outcome. A penalised model may pass a lone level without events."""
+        if not self.design and family.name != "bernoulli":
             return ""
         plain = family if family.link == "logit" else FAMILIES["poisson"]
-        mean = Predictor(terms.x, offset=0.0 if self.offset is None else self.offset)
-        runaway = solve(Likelihood(plain, self.y, {"mu": mean}, self.fixed)).runaway
-        return ", ".join([terms.names[j - 1] for j in runaway if j][:6]) or whole
+        linear = Predictor(terms.x, offset=0.0 if self.offset is None else self.offset)
+        found = solve(Likelihood(plain, self.y, {"mu": linear}, self.fixed))
+        cause = ", ".join([terms.names[j - 1] for j in found.runaway if j][:6])
+        scores = (self.mean, linear.theta(found.state) + 0 * self.y)
+        if family.name == "bernoulli" and any(
+            score[self.y == 1].min() > score[self.y == 0].max() for score in scores
+        ):
+            return cause or "the model"
+        return cause if self.design else ""
+
+    def _diverged(self, family: Family) -> bool:
+        """statsmodels can run off to certainties that the data contradict, and report success."""
+        if not np.isfinite(self.mean).all():
+            return True
+        misses = np.abs(self.y - self.mean) / self.fixed.get("trials", 1)
+        return bool(self.design and family.link == "logit" and np.mean(misses > 1 - 1e-9) > 0.05)
 
     def _params(self, family: Family, converged: bool) -> Params:
         if not converged:  # the battery will not test it, so any distribution in range will do

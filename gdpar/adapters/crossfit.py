@@ -14,6 +14,7 @@ from gdpar.core.columns import is_factor
 from gdpar.core.errors import InputError
 from gdpar.core.records import Convergence
 from gdpar.core.table import Table, column
+from gdpar.paths.folds import assign_folds
 
 FOLDS = 5
 MOST_IN_SAMPLE = 0.03
@@ -52,9 +53,9 @@ def inputs_of(request: Request, names: Any, count: int | None) -> list[Any]:
 
 def folds_of(table: Table, seed: int) -> Array:
     """A fold for each row. A unit's rows share one, and so do the copies of a repeated row."""
-    individual = table.unit.codes if table.unit else pd.factorize(table.position)[0]
-    fold = np.random.default_rng(seed).permutation(individual.max() + 1) % FOLDS
-    return np.asarray(fold[individual])
+    by_position = np.zeros(len(table.index), int)
+    by_position[table.position] = assign_folds(table, FOLDS, np.random.default_rng(seed))
+    return by_position[table.position]
 
 
 def out_of_fold(
@@ -76,7 +77,7 @@ def out_of_fold(
                 return predicted(held, train | rare)
             raise unsupported(f"A copy of the model could not be cross-fitted: {error}") from error
 
-    for k in range(fold.max() + 1):
+    for k in np.unique(fold):
         mean[fold == k], done = predicted(fold == k, fold != k)
         converged &= done
     finding = "converged" if converged else "the model did not converge when it was refitted"

@@ -27,8 +27,8 @@ def account(model: Any, request: Request) -> Account:
     names = getattr(model, "feature_names_in_", None)
     count = getattr(model, "n_features_in_", None)
     inputs = frame_of(request)[inputs_of(request, names, count)]
-    last, event = _final_step(model)[0], _event(model)
-    rows = GivenRows.of(request, list(inputs), _family(last), event=event)
+    last, classes = _final_step(model)[0], _classes(model)
+    rows = GivenRows.of(request, _read(model, list(inputs)), _family(last), classes=classes)
     source = f"{type(model).__name__}" + f" ({type(last).__name__})" * (last is not model)
 
     def given(x: pd.DataFrame) -> Any:
@@ -38,9 +38,8 @@ def account(model: Any, request: Request) -> Account:
     linear = type(model).__module__.startswith("sklearn.linear_model") and hasattr(model, "coef_")
     if linear and len(rows.y) >= ROWS_PER_COEFFICIENT * inputs.shape[1]:
         mean = _means(model, given(inputs.iloc[rows.table.position]))
-        stalled = np.max(getattr(model, "n_iter_", 0) or 0) >= (
-            getattr(model, "max_iter", 0) or 1e9
-        )
+        steps, most = (getattr(model, name, None) for name in ("n_iter_", "max_iter"))
+        stalled = steps is not None and most is not None and np.max(steps) >= most
         convergence = Convergence(converged=False, finding="the model stopped at max_iter")
         return rows.account(
             source,
@@ -56,7 +55,7 @@ def account(model: Any, request: Request) -> Account:
             warnings.simplefilter("always")
             fresh.fit(
                 given(training.x),
-                y if event is None else np.asarray(model.classes_)[y.astype(int)],
+                y if classes is None else np.asarray(model.classes_)[y.astype(int)],
                 **(weighted if training.weights is not None else {}),
             )
         stalled = any(warning.category.__name__ == "ConvergenceWarning" for warning in raised)
@@ -75,13 +74,24 @@ def _final_step(model: Any) -> tuple[Any, str]:
     return last, f"{name}__{prefix}"
 
 
-def _event(model: Any) -> object:
-    """The class whose probability a classifier gives; None for a regressor."""
+def _read(model: Any, inputs: list[Any]) -> list[Any]:
+    """The inputs less those that a pipeline drops, which could hide classes as covariates."""
+    while (inner := getattr(model, "best_estimator_", None)) is not None or hasattr(model, "steps"):
+        model = model.steps[0][1] if inner is None else inner
+    if not hasattr(model, "_transformer_to_input_indices"):
+        return inputs
+    kept = (name for name, step, _ in model.transformers_ if step != "drop")
+    at = {j for name in kept for j in model._transformer_to_input_indices[name]}
+    return [name for j, name in enumerate(inputs) if j in at]
+
+
+def _classes(model: Any) -> list[Any] | None:
+    """A classifier's two classes, the event last; None for a regressor."""
     if not hasattr(model, "classes_"):
         return None
     if len(model.classes_) != 2 or not hasattr(model, "predict_proba"):
         raise unsupported("A classifier needs exactly two classes, and predict_proba.")
-    return plain(model.classes_[1])
+    return [plain(label) for label in model.classes_]
 
 
 def _family(estimator: Any) -> str:

@@ -8,10 +8,10 @@ import pandas as pd
 from pandas.api.types import is_list_like, is_numeric_dtype
 
 from gdpar.adapters.account import Account, check_outcome
-from gdpar.adapters.kept_rows import usable
+from gdpar.adapters.kept_rows import few_labels, usable
 from gdpar.adapters.request import Request
 from gdpar.core.arrays import Array
-from gdpar.core.columns import as_numbers, first_row, is_text
+from gdpar.core.columns import as_numbers, first_row
 from gdpar.core.errors import InputError
 from gdpar.core.table import Table, aligned, clean, column, usual_weight_kind
 from gdpar.model.families import get_family
@@ -39,7 +39,7 @@ class GivenRows:
         inputs: list[Any],
         family: str,
         modelled: Array | None = None,
-        event: object = None,
+        classes: list[Any] | None = None,
     ) -> "GivenRows":
         frame = frame_of(request)
         family = request.family or ("binomial" if request.trials is not None else family)
@@ -50,10 +50,12 @@ class GivenRows:
         covariates = [values for values in covariates if describes(values)]
         sizes = [aligned(frame, v, role) for role, v in _sizes(request, family).items()]
         used = {str(values.name): values for values in (outcome, *covariates, *sizes)}
+        levelled = [v for v in covariates if modelled is None and few_labels(v)]
+        levelled += [outcome] if classes and isinstance(classes[0], str) else []
         table = clean(
             frame.drop(columns=[v.name for v in used.values()], errors="ignore").assign(**used),
             list(used),
-            categorical=[str(v.name) for v in covariates if is_text(v) and modelled is None],
+            categorical=[str(v.name) for v in levelled],
             time=request.time if request.time is None else aligned(frame, request.time, "time"),
             unit=request.unit if request.unit is None else aligned(frame, request.unit, "unit"),
             weights=request.weights,
@@ -61,8 +63,15 @@ class GivenRows:
             modelled=modelled,
         )
         name, labels = str(outcome.name), labelled(table, str(outcome.name))
-        if event is not None or (labels is not None and labels.nunique() <= 2):
-            event = event_level(labels) if event is None else event
+        event = None
+        if classes is not None:
+            if (foreign := ~table.frame[name].astype(object).isin(classes)).any():
+                where = table.locate(table.frame[name], foreign)
+                raise InputError(f"The outcome {name!r} has {where}; the model knows {classes}.")
+            event = classes[1]
+        elif labels is not None and labels.nunique() <= 2:
+            event = event_level(labels)
+        if event is not None:
             y, family = np.asarray(table.frame[name] == event, float), request.family or "bernoulli"
         else:
             y = Expression.learn(name, table)[1]

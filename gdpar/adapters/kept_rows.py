@@ -1,8 +1,8 @@
 """The rows that a statsmodels or Bambi model kept, found again in the user's frame."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,9 @@ from pandas.api import types
 
 from gdpar.adapters.request import Request
 from gdpar.core.arrays import Array
-from gdpar.core.columns import is_text
+from gdpar.core.columns import MAX_TEXT_CODES, is_text
 from gdpar.core.errors import InputError
-from gdpar.core.table import Table, WeightKind, aligned, clean
+from gdpar.core.table import Table, WeightKind, clean, column
 from gdpar.model.expressions import names_in
 
 
@@ -35,29 +35,41 @@ class KeptRows:
         shared = [name for name in variables if name in data.columns]
         for position in _placements(own.index, kept, data, shared):
             if all(_same(own[name], data[name].iloc[position]) for name in shared):
-                found = cls(data, position)
-                added = {name: found.spread(own[name]) for name in variables if name not in shared}
-                return cls(data.assign(**added), position)
+                return cls(data, position).with_columns(dict(own.items()))
         raise InputError(
             f"data ({len(data):,} rows) does not hold the {len(own):,} rows that the model was "
             "fitted on, by index or in order. Pass the frame that was used for the fit."
         )
 
+    def with_columns(self, columns: dict[str, Any]) -> "KeptRows":
+        """With those of the model's columns that the frame lacks."""
+        added = {name: self.spread(v) for name, v in columns.items() if name not in self.frame}
+        return replace(self, frame=self.frame.assign(**added))
+
+    def check_order(self, outcome: Array) -> None:
+        """Bare arrays give nothing to match rows by, but a reordered outcome gives itself away."""
+        ordered = np.sort(outcome)
+        for name, cells in self.frame.select_dtypes("number").items():
+            if _same(cells.iloc[self.position].sort_values(), ordered):
+                raise InputError(
+                    f"Column {name!r} holds the model's outcome in another order. Pass data with "
+                    "its rows and index as they were for the fit."
+                )
+
     def spread(self, values: Any, name: str | None = None) -> pd.Series:
         """The model's values on the frame's index. Rows that it left out repeat its first."""
         return pd.Series(values, name=name).iloc[self._row_at.clip(0)].set_axis(self.frame.index)
 
-    def name_of(self, values: Array, otherwise: str) -> str:
+    def name_of(self, values: Array, otherwise: str, taken: Collection[str] = ()) -> str:
         """The user's own name for a column that the model kept as a bare array."""
         # The model's own name comes first, in case two columns hold the same values.
-        for name, column in sorted(self.frame.items(), key=lambda item: item[0] != otherwise):
-            first = column.iloc[self.position[:20]]
-            if _same(first, values[:20]) and _same(column.iloc[self.position], values):
-                return str(name)
-        return self.free_name(otherwise)
-
-    def free_name(self, name: str) -> str:
-        return f"{name} (model)" if name in self.frame.columns else name
+        for name, cells in sorted(self.frame.items(), key=lambda item: item[0] != otherwise):
+            if not isinstance(name, str) or name in taken:
+                continue
+            first = cells.iloc[self.position[:20]]
+            if _same(first, values[:20]) and _same(cells.iloc[self.position], values):
+                return name
+        return f"{otherwise} (model)" if otherwise in {*self.frame.columns, *taken} else otherwise
 
     @property
     def _row_at(self) -> Array:
@@ -84,9 +96,7 @@ class KeptRows:
         table = clean(
             self.frame,
             variables,
-            categorical=[
-                v for v in variables if v in wrapped or is_text(aligned(self.frame, v, v))
-            ],
+            categorical=[v for v in variables if v in wrapped or few_labels(column(self.frame, v))],
             time=request.time,
             unit=unit,
             weights=weights and self.spread(weights[0], self.name_of(weights[0], "weights")),
@@ -108,6 +118,11 @@ def usable(values: pd.Series) -> bool:
     """Whether a column is numbers or labels. Dates can feed a model, but describe no individual."""
     kind = types.infer_dtype(values)
     return not kind.startswith(("date", "time", "period", "interval", "complex", "unknown"))
+
+
+def few_labels(values: pd.Series) -> bool:
+    """Text that an outside model took as levels. With many, it may be numbers and a stray word."""
+    return is_text(values) and values.astype(str).nunique() <= MAX_TEXT_CODES
 
 
 def _placements(

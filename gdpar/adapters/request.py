@@ -46,6 +46,7 @@ def comes_from(model: Any, library: str) -> bool:
 
 def unsupported(cause: str) -> InputError:
     return InputError(
-        f"{cause} For any model, pass its fitted means (out of fold, if it is flexible) or its "
-        "predictive draws as an array: diagnose(means, data, y='outcome', family='gaussian')."
+        f"{cause.rstrip('.')}. For any model, pass its fitted means (out of fold, if it is "
+        "flexible) or its predictive draws as an array: "
+        "diagnose(means, data, y='outcome', family='gaussian')."
     )

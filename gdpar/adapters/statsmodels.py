@@ -13,7 +13,8 @@ from gdpar.adapters.request import Request, comes_from, unsupported
 from gdpar.core.arrays import Array, Params
 from gdpar.core.errors import InputError
 from gdpar.core.records import Convergence
-from gdpar.core.table import WeightKind, aligned
+from gdpar.core.table import WeightKind, aligned, as_frame
+from gdpar.model.expressions import names_in
 from gdpar.model.families import get_family
 
 # gdpar's family and the model's link, by the model's class. None: the GLM's own family says.
@@ -186,7 +187,8 @@ _Found = tuple[KeptRows, list[str], list[str], list[str]]
 
 
 def _by_formula(model: Any, request: Request) -> _Found:
-    given, kept = pd.DataFrame(model.data.frame), _kept(model)
+    given, kept = model.data.frame, _kept(model)
+    given = pd.DataFrame(given) if isinstance(given, dict) else as_frame(given)
     outcomes, covariates = formula_variables(model.formula, given)
     # statsmodels holds the user's frame itself, not a copy.
     intact = len(given) == len(kept) and given.index[kept].equals(model.data.row_labels)
@@ -195,7 +197,14 @@ def _by_formula(model: Any, request: Request) -> _Found:
     if not intact:
         raise InputError("The model's data frame has changed since it was fitted. Fit it again.")
     rows = KeptRows.find(given, kept, [*outcomes, *covariates], request.data)
-    return rows, outcomes, covariates, list(model.exog_names[: model.exog.shape[1]])
+    terms = list(model.exog_names[: model.exog.shape[1]])
+    # A term made from the caller's own variables, or from a date, stands as its own covariate.
+    others = {
+        name: values
+        for name, values in zip(terms, model.exog.T)
+        if np.ptp(values) > 0 and not set(names_in(name)) & {*covariates, *outcomes}
+    }
+    return rows.with_columns(others), outcomes, [*covariates, *others], terms
 
 
 def _by_arrays(model: Any, request: Request) -> _Found:
@@ -214,14 +223,15 @@ def _by_arrays(model: Any, request: Request) -> _Found:
     design = getattr(model.data.orig_exog, "columns", None)
     usual = [f"x{j}" for j in range(model.exog.shape[1])] if design is None else map(str, design)
     columns = [(np.ravel(model.endog_names)[0], model.endog), *zip(usual, model.exog.T)]
-    named = [(rows.name_of(values, str(name)), values) for name, values in columns]
-    if len({name for name, _ in named}) < len(named):  # duplicates, for the aliasing error to name
-        named = [(rows.free_name(str(name)), values) for name, values in columns]
-    varying = [named[0], *((name, v) for name, v in named[1:] if np.ptp(v) > 0)]
-    added = {name: rows.spread(v) for name, v in varying if name not in rows.frame.columns}
-    names = [name for name, _ in varying]
-    rows = replace(rows, frame=rows.frame.assign(**added))
-    return rows, names[:1], names[1:], [name for name, _ in named[1:]]
+    named: dict[str, Array] = {}
+    for name, values in columns:
+        named[rows.name_of(values, str(name), named)] = values
+    outcome, *terms = named
+    covariates = [name for name in terms if np.ptp(named[name]) > 0]
+    if outcome not in rows.frame:
+        rows.check_order(model.endog)
+    used = {name: named[name] for name in (outcome, *covariates)}
+    return rows.with_columns(used), [outcome], covariates, terms
 
 
 def _check_outcome(given: pd.Series, model: Any, outcomes: list[str]) -> None:

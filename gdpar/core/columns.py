@@ -40,6 +40,8 @@ def is_missing(values: pd.Series) -> Any:
     missing = values.isna().to_numpy()
     if types.is_float_dtype(values.dtype) and not isinstance(values.dtype, np.dtype):
         return missing | np.isnan(values.to_numpy(float, na_value=np.nan))
+    if is_text(values) and values.dtype != object:
+        return missing | (values.str.strip() == "").to_numpy(bool, na_value=False)
     if is_text(values) or is_factor(values):
         blank = [v for v in _distinct(values) if isinstance(v, str) and not v.strip()]
         return missing | values.isin(blank).to_numpy(bool) if blank else missing

@@ -29,14 +29,15 @@ def instants(values: pd.Series) -> pd.Series:
     if types.infer_dtype(values) in ("time", "timedelta"):
         return values
     text = values.astype(str).str.strip()
-    if pd.to_numeric(text, errors="coerce").notna().mean() > 0.5:
+    some = text.iloc[:: 1 + len(text) // 1000]  # enough to tell how the times are written
+    if pd.to_numeric(some, errors="coerce").notna().mean() > 0.5:
         return as_numbers(values)
-    if text.str.match(_DAY_AND_MONTH).any():
+    if some.str.match(_DAY_AND_MONTH).any():
         return _day_and_month(text)
     if text.str.fullmatch(_QUARTER).all():
         return text.str[:4] + text.str[-1]
     # A month by name and a year in full leave nothing to swap.
-    spelled = text.str.contains(_NAMED_MONTH).all()
+    spelled = all(part.str.contains(_NAMED_MONTH).all() for part in (some, text))
     parsed = pd.to_datetime(
         text, format="mixed" if spelled else "ISO8601", errors="coerce", utc=True
     )

@@ -11,6 +11,7 @@ from gdpar.core.settings import Settings
 from gdpar.core.table import Table, as_frame, clean, usual_weight_kind
 from gdpar.model.expressions import Variables
 from gdpar.model.formula import OutcomeFormula, check_names, parse
+from gdpar.model.terms import check_side
 from gdpar.paths.options import OPTIONS
 
 
@@ -68,7 +69,7 @@ class Spec:
         if weight_kind not in (None, "precision", "frequency"):
             raise unknown("weight_kind", weight_kind, ["precision", "frequency"])
         discrete = all(outcome.family.discrete for outcome in self.outcomes)
-        return clean(
+        table = clean(
             frame,
             variables.names,
             categorical=variables.categorical,
@@ -78,3 +79,6 @@ class Spec:
             weights=weights,
             weight_kind=weight_kind or usual_weight_kind(frame, weights, discrete),
         )
+        for side in (side for outcome in self.outcomes for side in outcome.sides.values()):
+            check_side(side, table.frame)
+        return table

@@ -37,6 +37,8 @@ class Variables:
     """Those wrapped directly in `C()`."""
     called: set[str] = field(default_factory=set)
     """The functions, which a column of the same name would hide."""
+    width: int = 1
+    """The columns that one expression asks for, as in poly(x, 3) or bs(x, df=9)."""
 
     def add(self, other: "Variables") -> None:
         self.names += [name for name in other.names if name not in self.names]
@@ -75,6 +77,8 @@ def variables_in(expression: str) -> Variables:
             function = ast.unparse(node.func)
             _check_function(function, expression)
             found.called.add(function.split(".")[0])
+            if function in ("bs", "cc", "cr", "cs", "poly"):
+                found.width = max(found.width, _basis_width(node, expression))
             if function == "C" and node.args and isinstance(node.args[0], ast.Name):
                 found.categorical.add(quoted.get(node.args[0].id, node.args[0].id))
             for at, argument in enumerate((*node.args, *(k.value for k in node.keywords))):
@@ -95,6 +99,14 @@ def variables_in(expression: str) -> Variables:
 
     visit(tree.body)
     return found
+
+
+def _basis_width(call: ast.Call, expression: str) -> int:
+    sizes = [*call.args[1:2], *(k.value for k in call.keywords if k.arg in ("df", "degree"))]
+    values = [size.value if isinstance(size, ast.Constant) else "" for size in sizes]
+    if not all(value is None or isinstance(value, int) for value in values):
+        raise FormulaError(f"In {expression!r}, df and degree must be whole numbers.")
+    return max([1, *(value for value in values if isinstance(value, int))])
 
 
 def _unbounded(node: ast.AST) -> bool:

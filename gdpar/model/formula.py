@@ -69,7 +69,7 @@ class RightSide:
 
     @property
     def covariates(self) -> Variables:
-        return _variables(component.text for component in self.components.values())
+        return variables_of(component.text for component in self.components.values())
 
 
 @dataclass
@@ -97,12 +97,12 @@ class OutcomeFormula:
         """The columns that a prediction needs."""
         found = self.covariates
         extras = [offset for side in self.sides.values() for offset in side.offsets]
-        found.add(_variables(map(as_term, [*extras, *filter(None, [self.trials])])))
+        found.add(variables_of(map(as_term, [*extras, *filter(None, [self.trials])])))
         return found
 
     @property
     def variables(self) -> Variables:
-        found = _variables([as_term(self.outcome)])
+        found = variables_of([as_term(self.outcome)])
         found.add(self.inputs)
         return found
 
@@ -288,7 +288,7 @@ def factors_of(text: str) -> list[list[Variables]]:
     ]
 
 
-def _variables(texts: Iterable[str]) -> Variables:
+def variables_of(texts: Iterable[str]) -> Variables:
     found = Variables()
     for text in texts:
         for term in factors_of(text):

@@ -106,9 +106,10 @@ def _spectrum(x: Array, names: Array, group: Array | None, groups: int) -> tuple
     """Eigenvalues of the normalised Gram matrix, with the groups' columns partialled out, and
     the terms in its weakest direction."""
     if len(names) + groups >= len(x):
+        hint = " If a factor names individuals, pass it as unit= instead."
         raise IdentifiabilityError(
             f"{len(names)} terms ({', '.join(names[:8])}) and {groups} references are too many "
-            f"for {len(x)} rows."
+            f"for {len(x)} rows.{hint * any('[' in name for name in names)}"
         )
     if not len(names):
         return np.ones(1), ""

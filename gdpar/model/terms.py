@@ -14,8 +14,8 @@ from gdpar.core.arrays import Array
 from gdpar.core.columns import is_factor, plain
 from gdpar.core.errors import FormulaError, IdentifiabilityError, InputError
 from gdpar.core.table import Table
-from gdpar.model.expressions import variables_in
-from gdpar.model.formula import as_term, factors_of
+from gdpar.model.expressions import Variables, variables_in
+from gdpar.model.formula import RightSide, as_term, factors_of, variables_of
 
 MAX_COLUMNS = 2_000
 MAX_CELLS = 250_000_000
@@ -102,32 +102,44 @@ def _check_hidden(text: str, frame: pd.DataFrame) -> None:
     for name in sorted(called.intersection(frame.columns)):
         raise FormulaError(
             f"The column {name!r} hides {name}(), which the formula needs. Rename it."
+            + " Or write contr.treatment()." * (name == "Treatment")
         )
 
 
-def _check_size(text: str, frame: pd.DataFrame) -> None:
-    """Refuse a design that cannot be estimated or held, before allocating it."""
-
-    def levels(name: str, wrapped: bool) -> int:
-        return int(frame[name].nunique()) if wrapped or is_factor(frame[name]) else 1
-
-    terms = [
-        {name: levels(name, name in factor.categorical) for factor in term for name in factor.names}
-        for term in factors_of(text)
-    ]
-    for term in terms:
-        for name in (name for name in term if is_factor(frame[name]) and term[name] == 1):
+def _check_size(text: str, frame: pd.DataFrame) -> int:
+    """Refuse terms that cannot be estimated or held, before allocating them; else their width."""
+    widths = []
+    for term in factors_of(text):
+        names = [name for factor in term for name in factor.names]
+        for name in (n for n in names if is_factor(frame[n]) and frame[n].nunique() == 1):
             raise IdentifiabilityError(f"{name!r} is constant, so its effect cannot be estimated.")
-    widths = [prod(max(count - 1, 1) for count in term.values()) for term in terms]
-    widest, columns, rows = terms[int(np.argmax(widths))], sum(widths), len(frame)
-    cause = f"{':'.join(widest)} alone takes {max(widths):,}. If it names individuals, pass it as "
-    hint = f" {cause}unit= instead." if max(widths) > 5 else ""
+        width = prod(factor.width * max(_levels(factor, frame) - 1, 1) for factor in term)
+        widths.append((width, ":".join(names)))
+    (most, widest), columns, rows = max(widths), sum(width for width, _ in widths), len(frame)
+    cause = f" {widest} alone takes {most:,}. If it names individuals, pass it as unit= instead."
+    hint = cause if most > 5 else ""
     if columns >= rows:
         raise IdentifiabilityError(
             f"The terms {text.removeprefix('1 + ')} and the reference take {columns:,} "
             f"coefficients, too many for {rows:,} rows.{hint}"
         )
     check_cells(rows, columns, hint)
+    return columns
+
+
+def _levels(factor: Variables, frame: pd.DataFrame) -> int:
+    """The levels of the factor that an expression makes; 1 if it makes a number."""
+    levelled = [n for n in factor.names if n in factor.categorical or is_factor(frame[n])]
+    return prod(int(frame[name].nunique()) for name in levelled)
+
+
+def check_side(side: RightSide, frame: pd.DataFrame) -> None:
+    """Refuse a design whose smooths make it too large, before its plain terms are allocated."""
+    parts = side.components.values()
+    if smooths := [smooth for part in parts for smooth in part.smooths]:
+        copies = [_levels(variables_of([s.by or "1"]), frame) for s in smooths]
+        curved = sum((smooth.k - 2) * count for smooth, count in zip(smooths, copies))
+        check_cells(len(frame), curved + sum(_check_size(part.text, frame) for part in parts))
 
 
 def check_cells(rows: int, columns: int, hint: str = "") -> None:

@@ -1,6 +1,6 @@
 """Cells of text turned into numbers and gaps, under one decimal mark for the whole file."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pandas as pd
@@ -51,10 +51,10 @@ class _Column:
         if cells.dtype == object:
             self.native = self.filled & cells.map(type).isin([int, float]).to_numpy()
         self.digits, self.scale = _without_sign(text[self.filled & ~self.native])
-        fits = {mark: self.digits.str.fullmatch(_spelling(mark)) for mark in ".,"}
-        most = max(fit.sum() for fit in fits.values())
-        numeric = most + self.native.sum() >= 0.8 * self.filled.sum()
-        self.readable = {mark: fit for mark, fit in fits.items() if numeric and fit.sum() == most}
+        # A sample rules out most readings at a fraction of the cost.
+        step = 1 + len(self.digits) // SAMPLE
+        likely = _readable(self.digits.iloc[::step], ".,", self.native.sum() / step)
+        self.readable = _readable(self.digits, likely, self.native.sum())
         """The marks under which the most cells are numbers, and which cells those are."""
 
     def values(self, mark: str | None, used: bool) -> pd.Series:
@@ -75,7 +75,7 @@ class _Column:
 
     def _holds_identifiers(self) -> bool:
         """Codes such as 007, and those too long for a float, stay as they are written."""
-        plain = self.digits[:SAMPLE].str.fullmatch(r"\d+").all()
+        plain = self.digits.head(SAMPLE).str.fullmatch(r"\d+").all()
         return bool(plain and self.digits.str.fullmatch(r"0\d+|\d{16,}").any())
 
     def _numbers(self, mark: str) -> pd.Series:
@@ -96,6 +96,13 @@ class _Column:
         odd = self.text[self.text.str.contains(r"[^ -~]|  ", na=False)].unique()
         tidy = self.text.map({label: heading(label) for label in odd})
         return self.text.mask(tidy.notna(), tidy) if len(odd) else self.text
+
+
+def _readable(digits: pd.Series, marks: Iterable[str], native: float) -> dict[str, pd.Series]:
+    fits = {mark: digits.str.fullmatch(_spelling(mark)) for mark in marks}
+    most = max((fit.sum() for fit in fits.values()), default=0)
+    numeric = most + native >= 0.8 * (len(digits) + native)
+    return {mark: fit for mark, fit in fits.items() if numeric and fit.sum() == most}
 
 
 def _without_sign(digits: pd.Series) -> tuple[pd.Series, int]:

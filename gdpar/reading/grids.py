@@ -55,7 +55,7 @@ def delimited_grid(path: Path, wanted: Collection[str], encoding: str) -> tuple[
             io.StringIO("\n" * start + body),
             sep=separator,
             names=range(width),
-            dtype="string[pyarrow]",
+            dtype=object,
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
@@ -66,7 +66,7 @@ def delimited_grid(path: Path, wanted: Collection[str], encoding: str) -> tuple[
             f"Cannot read {path.name} as a table: {cause.split('error: ')[-1].strip()}. "
             "A cell that holds the separator or a quotation mark needs quotes around it."
         ) from None
-    grid = grid.set_axis(grid.index + 1).iloc[start:]
+    grid = grid.set_axis(grid.index + 1).iloc[start:].astype("string[pyarrow]").fillna("")
     if (overflow := grid[width - 1].str.strip() != "").any():
         raise InputError(
             f"Line {overflow.idxmax()} of {path.name} has more cells than the header. A cell that "
