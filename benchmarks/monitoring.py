@@ -15,7 +15,8 @@ from gdpar import GdparError, gdpar
 
 STREAM, LOOKS, STABLE = 2_000, 100, 1_000
 
-# Each is a way to draw rows and fit them. All but the first few are misfit on purpose.
+# Each is a way to draw rows and fit them. All but the first few are misfit on purpose, and the
+# last two lie beyond the guarantee.
 SCENARIOS = {
     "gaussian": {},
     "30 fitted rows": {"fitted": 30},
@@ -31,6 +32,8 @@ SCENARIOS = {
     "serial correlation 0.6": {"noise": "serial"},
     "10 rows a date, date effects": {"noise": "dates", "per_date": 10},
     "units of 5 rows": {"noise": "units", "roles": {"time": "t", "unit": "id"}},
+    "serial correlation 0.9, 50 fitted rows": {"noise": "wandering", "fitted": 50},
+    "missed bend, drifting covariate": {"noise": "bent", "drift": True},
 }
 
 
@@ -45,6 +48,7 @@ def noise_of(kind, x, rng):
         "heavy": lambda: rng.standard_t(2, n),
         "bent": lambda: (np.exp(x / 2) * white + 0.5 * (x**2 - 1)) / 1.47,
         "serial": lambda: lfilter([0.8], [1, -0.6], white),
+        "wandering": lambda: lfilter([0.436], [1, -0.9], white),
     }.get(kind, lambda: white)()
 
 
@@ -101,9 +105,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--only", nargs="+", choices=SCENARIOS, default=SCENARIOS)
-    parser.add_argument("--looks", type=int, default=LOOKS, help="fewer is quicker, and no laxer")
+    parser.add_argument("--looks", type=int, default=LOOKS, help="batches in a stable stream")
     args = parser.parse_args()
-    warnings.filterwarnings("ignore", "REG fails")
+    warnings.filterwarnings("ignore", "REG fails|The baseline")
     print("| Stream | Ever alarms | Delay, level | Delay, slope | Failed runs |")
     print("|---|---|---|---|---|")
     for name in args.only:

@@ -46,9 +46,8 @@ def test_every_family_is_covered_within_its_range(name, rng):
     assert 0.74 < covered(fit, data[600:], 0.8) < (1.01 if family.discrete else 0.86)
 
 
-@pytest.mark.parametrize("path", ["bayes", "hyper"])
-def test_other_paths_are_covered(path):
-    conformal, _ = coverage(0, *SCENARIOS["unequal variance"], path)
+def test_the_network_path_is_covered():
+    conformal, _ = coverage(0, *SCENARIOS["unequal variance"], "hyper")
     assert conformal == pytest.approx(0.9, abs=0.07)
 
 

@@ -12,7 +12,7 @@ from gdpar.remedies.linearised import Corrections, scoring
 CHUNK = 64
 MOST_SLOPES = 20
 FEWEST_ROWS = 10
-CLIP = 4.0  # in sd, so that a typing error cannot drag the coefficients
+CLIP = 3.0  # in sd, so that a typing error cannot drag the coefficients
 JITTER = 0.25  # in sd; without it, the ranks of rounded values follow the estimate's error
 UNPREDICTABLE = 10.0  # a row whose prediction is this many sd uncertain only teaches
 
@@ -64,7 +64,8 @@ class Innovations:
             prior = prior + np.maximum(np.ptp(x, axis=0), 1) ** 2 / 4
         params = self._settle(y, take(outcome.evidence().params, baseline), x, prior)
         self.covariance = np.diag(1 / prior)
-        residuals, x = self._residuals(y, params), x * self._root_weight(params)[:, None]
+        residuals = np.clip(self._residuals(y, params), -CLIP * self.scale, CLIP * self.scale)
+        x = x * self._root_weight(params)[:, None]
         # The baseline takes the same route as new rows, starting from no knowledge.
         learned, scores = np.zeros(len(prior)), []
         for at in _chunks(rows.n):
@@ -101,12 +102,12 @@ class Innovations:
 
         def working(shift: Array) -> tuple[Array, Array]:
             residuals = self._residuals(y, params | {"mu": params["mu"] + shift})
-            centre = np.median(residuals)
-            self.scale = float(np.quantile(np.abs(residuals - centre), 0.9) / 1.645) or 1.0
-            reach = CLIP * self.scale
-            return root * np.clip(residuals, centre - reach, centre + reach), root**2
+            # The second quantile takes over where most outcomes are one and the same value.
+            spreads = np.quantile(np.abs(residuals), [0.75, 0.95]) / [1.15, 6]
+            self.scale = float(spreads.max()) or 1.0
+            return root * np.clip(residuals, -CLIP * self.scale, CLIP * self.scale), root**2
 
-        self.correction, _ = scoring(x, prior, working, steps=4)
+        self.correction, _ = scoring(x, prior, working, steps=6)
         return params | {"mu": params["mu"] + x @ self.correction}
 
     def _residuals(self, y: Array, params: Params) -> Array:

@@ -23,16 +23,8 @@ class Latest:
         if table.time is None or panel.reg.verdict != Verdict.FAIL:
             return cls(np.ones(len(table), bool))
         codes, labels = table.time.codes, table.time.labels
-        times = pd.Index(_break_times(panel), object, tupleize_cols=False)
+        times = pd.Index([found.time for found in panel.reg.breaks], object, tupleize_cols=False)
         dated = labels.astype(object).get_indexer(times).max(initial=0)
         # A Fail without a date is a drift, of which the last quarter of the rows is the present.
         first = dated or codes[len(codes) * 3 // 4]
         return cls(codes >= first, labels[first])
-
-
-def _break_times(panel: Panel) -> list[Any]:
-    """The panel's own breaks or, where it has none, those of its failing groups and coordinates."""
-    parts = [*panel.groups.values(), *panel.coordinates.values()]
-    return [found.time for found in panel.reg.breaks] or [
-        time for part in parts if part.reg.verdict == Verdict.FAIL for time in _break_times(part)
-    ]

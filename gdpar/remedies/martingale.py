@@ -7,14 +7,16 @@ from gdpar.core.arrays import Array
 
 # The shifts bet on, in sd. One under half of the smallest loses money, so it never alarms.
 SHIFTS = np.array([-1.6, -0.8, -0.4, -0.2, 0.2, 0.4, 0.8, 1.6])
-HORIZON = 500.0
+HORIZON = 50.0  # rows; a short baseline can only expose a change that comes soon
 
 
 class Martingale:
     """One unit of capital, spread over streams, shifts and starting rows.
 
-    Each stake grows by the likelihood ratio of its shift. While no stream has shifted, the total
-    reaches 1 / alpha with probability at most alpha, by Ville's inequality.
+    A score z multiplies the stake on a shift d by exp(d z - d**2 (1 + z**2) / 4). That is the
+    likelihood ratio with half of its charge made to follow z**2, so that a noisy spell does not
+    pay. Its mean is under one for standard normal z, so by Ville's inequality the total reaches
+    1 / alpha with probability at most alpha.
     """
 
     def __init__(self, shares: Array) -> None:
@@ -22,8 +24,8 @@ class Martingale:
         self.log_stakes = np.full((len(shares), len(SHIFTS)), -np.inf)
         self.rows = 0
 
-    def update(self, totals: Array, sizes: Array) -> tuple[Array, Array]:
-        """Take in steps, each the total of `sizes` scores in every stream.
+    def update(self, totals: Array, squares: Array, sizes: Array) -> tuple[Array, Array]:
+        """Take in steps, each with the total and the sum of squares of its scores in every stream.
 
         Returns the log of the capital after each step, and the stream that holds most of it.
         """
@@ -31,7 +33,7 @@ class Martingale:
         # The reserve for later starts dwindles slowly, so a change after years is still caught.
         reserve = (1 + seen / HORIZON) ** -0.5
         staked = np.log(-np.diff(reserve))[:, None, None] + self.log_shares
-        gains = totals[:, :, None] * SHIFTS - sizes[:, None, None] * SHIFTS**2 / 2
+        gains = totals[..., None] * SHIFTS - (sizes[:, None] + squares)[..., None] * SHIFTS**2 / 4
         grown = np.cumsum(gains, axis=0)
         entered = np.logaddexp.accumulate(staked - grown + gains, axis=0)
         stakes = grown + np.logaddexp(self.log_stakes, entered)

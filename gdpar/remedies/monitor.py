@@ -26,6 +26,7 @@ from gdpar.remedies.martingale import Martingale
 
 MEMORY = 2_000  # steps kept for dating a change; a step is one time, or a batch without times
 HINDSIGHT = 50  # steps after the alarm that still refine its date
+FEWEST_INDEPENDENT = 15
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,13 @@ class Monitor:
             self._sources = [Innovations(outcome, rows, self._rng) for outcome in fitted.outcomes]
         baseline = np.hstack([source.baseline for source in self._sources])
         self._dependence = Dependence.of(baseline, fitted.table, rows)
+        if (worth := len(rows) / self._dependence.serial.max()) < FEWEST_INDEPENDENT:
+            warnings.warn(
+                f"The baseline is worth about {worth:.0f} independent rows. An early change may go "
+                "unnoticed, and under strong serial correlation false alarms may be more likely "
+                "than alpha. Fit a longer period.",
+                stacklevel=3,
+            )
         # Half of an outcome's capital goes on its reference, and half on its slopes.
         counts = [len(source.names) - 1 for source in self._sources]
         self._martingale = Martingale(np.concatenate([[1, *np.ones(k) / k] for k in counts]))
@@ -124,8 +132,8 @@ class Monitor:
 
     def _steps(
         self, scores: Array, table: Table, order: Array, same_unit: Array
-    ) -> tuple[list[Any], Array, Array]:
-        """Each step's label, its totals of scores scaled for dependence, and its row count."""
+    ) -> tuple[list[Any], Array, Array, Array]:
+        """Each step's label, its totals scaled for dependence, its sums of squares and its rows."""
         labels, step, sharing = [self._batches], np.zeros(len(order), int), np.ones(len(order))
         if table.time:
             time = table.time.take(order)
@@ -134,14 +142,16 @@ class Monitor:
             carried = self._tied if self._recent and self._recent[-1][0] == labels[0] else 0
             sharing = sizes[step] + 2 * carried * (step == 0)
             self._tied = sizes[-1] + carried * (len(sizes) == 1)
-        scaled = scores / np.sqrt(self._dependence.inflation(sharing, same_unit))
-        return labels, sum_by(step, scaled, len(labels)), np.bincount(step)
+        inflation = self._dependence.inflation(sharing, same_unit)
+        totals = sum_by(step, scores / np.sqrt(inflation), len(labels))
+        squares = sum_by(step, 1 + (scores**2 - 1) / inflation, len(labels))
+        return labels, totals, squares, np.bincount(step)
 
-    def _watch(self, labels: list[Any], totals: Array, sizes: Array) -> None:
+    def _watch(self, labels: list[Any], totals: Array, squares: Array, sizes: Array) -> None:
         end = 0
         while end < len(sizes) and not self.state.alarm:
             block = slice(end, end + MEMORY)
-            capital, stream = self._martingale.update(totals[block], sizes[block])
+            capital, stream = self._martingale.update(totals[block], squares[block], sizes[block])
             crossed = capital >= -np.log(self.alpha)
             at = int(crossed.argmax()) if crossed.any() else len(capital) - 1
             end, self._stream = end + at + 1, int(stream[at])
