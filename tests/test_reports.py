@@ -69,17 +69,18 @@ def test_html_and_markdown_hold_the_whole_story(harmless):
     expected = [
         "INVALID",
         "averages two sub-populations",
+        "found along dose, p < 0.001",
         "Refit without dose.",
         "dose bends: add s(dose).",
         "1968 to 1973",
-        "3.3 to 3.7",
+        "3.30 to 3.70",
         "row-7",
         "2 dropped",
         "0123abcd",
         panels.plain().plan.hash,
     ]
     for page in harmless:
-        assert [text for text in expected if text not in page.text] == []
+        assert [text for text in expected if text not in " ".join(page.text.split())] == []
 
 
 def test_html_needs_nothing_else(harmless):
@@ -132,6 +133,14 @@ def test_an_override_shows_both_verdicts():
         assert "overridden from Pass: the assay changed" in " ".join(text.split())
 
 
+def test_the_headline_names_every_failure_of_the_mean_and_no_other():
+    failing = panels.failing()
+    assert "averages two sub-populations, two regimes and mixes" in " ".join(str(failing).split())
+    spread = panels.plain(reg=failing.reg)
+    top = spread.but(coordinates={"mu": panels.plain(), "sigma": spread})
+    assert str(top).startswith("INVALID: REG fails, so do not rely on the reference 2")
+
+
 def test_a_fit_that_did_not_converge_says_why():
     report = panels.stalled()
     for text in (str(report), report.to_markdown(), Page(report.to_html()).text):
@@ -145,6 +154,14 @@ def test_many_groups_lead_with_the_alarm():
         assert re.findall(r"site \d+", text)[:3] == ["site 999", "site 999", "site 0"]
     assert "| REG | 999 | 0 | 1 | 0 |" in report.to_markdown()
     assert max(map(len, str(report).splitlines())) <= 80
+
+
+def test_chance_alarms_among_many_groups_get_no_plot():
+    report = panels.grouped([f"site {k}" for k in range(1000)])
+    weak = panels.plain(reg=panels.failing().reg.but(pvalue=0.004))
+    text = Page(report.but(groups=report.groups | {"site 5": weak}).to_html()).text
+    assert "site 999: REG" in text
+    assert "site 5: REG" not in text
 
 
 def test_published_schema_is_current():

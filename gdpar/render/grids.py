@@ -2,7 +2,9 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from math import floor, log10
 
+import numpy as np
 import pandas as pd
 
 from gdpar.core import words
@@ -33,9 +35,16 @@ def _p(value: float | None) -> str:
     return "" if value is None else words.pvalue(value).removeprefix("p ").removeprefix("= ")
 
 
-def _estimate(found: Estimate) -> list[str]:
+def _aligned(value: float | None, precision: float) -> str:
+    """To two digits of `precision`, so that the decimal points of a column line up."""
+    if value is None or not (1e-7 < precision < 1e9 and abs(value) < 1e13):
+        return _number(value)
+    return f"{value:z.{max(1 - floor(log10(precision)), 0)}f}"
+
+
+def _estimate(found: Estimate, precision: float) -> list[str]:
     value, lower, upper = (
-        words.number(v, found.se) for v in (found.estimate, found.lower, found.upper)
+        _aligned(figure, precision) for figure in (found.estimate, found.lower, found.upper)
     )
     return [value, f"{lower} to {upper}"]
 
@@ -53,16 +62,21 @@ def consequences(condition: Condition, panel: Panel) -> list[Grid]:
     breaks = [
         [
             words.label(found.time),
-            " to ".join(map(words.label, found.interval)),
+            " to ".join(dict.fromkeys(map(words.label, found.interval))),
             f"{found.probability:.2f}",
         ]
         for found in (condition.breaks if isinstance(condition, Reg) else [])
     ]
+    finest = min((p.reference.se for p in populations), default=0.0)
     references = [
-        [p.label, f"{p.rows:,} ({p.share:.0%})", *_estimate(p.reference)] for p in populations
+        [p.label, f"{p.rows:,} ({p.share:.0%})", *_estimate(p.reference, finest)]
+        for p in populations
     ]
     terms = dict.fromkeys(term for p in populations for term in p.coefficients)
-    slopes = [[term, *(_number(p.coefficients.get(term)) for p in populations)] for term in terms]
+    slopes = [
+        [term, *(_number(p.coefficients.get(term)) or "as pooled" for p in populations)]
+        for term in terms
+    ]
     contrasts = condition.profile if isinstance(condition, Clos) and condition.members else []
     profile = [
         [c.covariate, _number(c.subgroup), _number(c.bulk), f"{c.difference.estimate:+.2f}"]
@@ -85,15 +99,15 @@ def tests(condition: Condition) -> list[Grid]:
     rows = [
         [
             test.name,
-            _number(test.statistic),
-            _number(test.critical_value),
-            _p(test.pvalue),
-            "" if test.pvalue_se is None else f"{test.pvalue_se:.2g}",
+            words.number(test.statistic, abs(test.statistic)),
+            "" if test.critical_value is None else f"{test.critical_value:.3g}",
+            _p(test.pvalue) + (f" ± {test.pvalue_se:.1g}" if test.pvalue_se else ""),
         ]
         for test in condition.tests
     ]
-    header = ["Test", "Statistic", "Critical", "p", "MC error"]
-    return [grid.first() for grid in _filled("Tests, before correction", header, rows)]
+    simulated = any(test.pvalue_se for test in condition.tests)
+    caption = "Tests, before correction" + " (± Monte Carlo error)" * simulated
+    return [grid.first() for grid in _filled(caption, ["Test", "Statistic", "Critical", "p"], rows)]
 
 
 def tally(panel: Panel) -> list[Grid]:
@@ -107,11 +121,13 @@ def tally(panel: Panel) -> list[Grid]:
 
 
 def parts(panel: Panel) -> list[Grid]:
+    references = [part.reference for part in panel.groups.values() if part.reference is not None]
+    precision = float(np.ptp(references)) / 20 if references and not panel.coordinates else 0.0
     rows = [
         [
             name,
             f"{part.rows.used:,}",
-            _number(part.reference),
+            _aligned(part.reference, precision),
             *(phrases.VERDICTS[condition.verdict] for condition in part.conditions.values()),
         ]
         for name, part in phrases.parts(panel).items()

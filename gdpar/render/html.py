@@ -1,5 +1,6 @@
 """The report as one HTML file that needs no network and no scripts."""
 
+import re
 import warnings
 from base64 import b64encode
 from functools import cache
@@ -8,28 +9,38 @@ from typing import Any
 
 import jinja2
 import matplotlib
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
-from gdpar.core.records import GlobalVerdict, Panel
+from gdpar.core.records import Panel
 from gdpar.render import grids, phrases, plots
 
-MOST_DETAILED_PARTS = 3
+MOST_FURTHER_ALARMS = 3
 MOST_CURVES = 12
 
 
 def panel_html(panel: Panel, rows: bool = False, page: bool = True) -> str:
     """A whole page or, for a notebook, a fragment whose styles reach nothing outside it."""
-    parts = phrases.parts(panel)
-    # Among many parts some are invalid by chance, so they get room only if the whole is in doubt.
-    in_doubt = any(condition.alarmed for condition in panel.conditions.values())
-    invalid = [item for item in parts.items() if item[1].verdict == GlobalVerdict.INVALID]
     return _template().render(
         panel=panel,
         page=page,
-        detailed=invalid[:MOST_DETAILED_PARTS] if in_doubt else [],
+        detailed=_further_alarms(panel)[:MOST_FURTHER_ALARMS],
         curves=[panel.but(curves=[curve]) for curve in panel.curves[:MOST_CURVES]],
         row_level=grids.row_level(panel) if rows else [],
     )
+
+
+def _further_alarms(panel: Panel) -> list[tuple[str, Panel, str]]:
+    """The parts' alarms that are too strong to be chance among so many, besides the one that the
+    top level shows."""
+    parts = phrases.parts(panel)
+    return [
+        (label, part, name)
+        for label, part in parts.items()
+        for name, condition in part.conditions.items()
+        if condition.alarmed
+        and (condition.pvalue or 0) * len(parts) <= panel.plan.alpha
+        and condition.tests != panel.conditions[name].tests
+    ]
 
 
 @cache
@@ -45,11 +56,19 @@ def _template() -> jinja2.Template:
     environment.globals.update(
         phrases=phrases, grids=grids, available=plots.available, image=_image
     )
+    environment.filters["unbroken"] = _unbroken
     return environment.get_template("report.html")
 
 
 def _printable(value: Any) -> Any:
     return value if isinstance(value, Markup) else phrases.printable(str(value))
+
+
+def _unbroken(text: str) -> Markup:
+    """Keeps each p-value and date on one line."""
+    figures = r"\bp (?:&lt;|=) [\d.]+|\d{4}-\d\d-\d\d"
+    safe = str(escape(_printable(text)))
+    return Markup(re.sub(figures, r'<span class="gd-whole">\g<0></span>', safe))
 
 
 def _image(panel: Panel, which: str) -> Markup:

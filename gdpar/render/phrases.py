@@ -1,5 +1,6 @@
 """The sentences of a panel, shared by the text, Markdown and HTML reports."""
 
+import re
 import unicodedata
 
 from gdpar.core import words
@@ -18,7 +19,7 @@ QUESTIONS = {
     "CLOS": "Are the extreme individuals the tail of the same population, or a foreign subgroup?",
 }
 CAPTIONS = {
-    "hom": "Individuals' deviations, and the range of counts that one population would give.",
+    "hom": "Individuals' deviations, and the 95% range of counts from one population.",
     "reg": "The reference in sliding windows, at the pooled covariates, with any breaks and their "
     "intervals. Below, the probability that a new regime starts at each time.",
     "clos": "How the most deviant individuals differ from the rest in each covariate. A filled "
@@ -27,8 +28,8 @@ CAPTIONS = {
     "curves": "Each smooth about its mean, or a varying coefficient, on the link scale.",
 }
 UNCORRECTED = (
-    "These verdicts are not corrected for their number, so among many a few alarms are chance. "
-    "The three verdicts at the top are corrected."
+    "Unlike the verdicts at the top, these are not corrected for their number: among many, a few "
+    "alarms are chance."
 )
 MOST_MEMBERS = 500
 
@@ -67,14 +68,21 @@ def consequence(panel: Panel) -> str:
     subject = "the references" if panel.reference is None else _reference(panel)
     conditions = panel.conditions
     if panel.verdict == GlobalVerdict.NOT_ASSESSED:
-        return "no condition could be tested" if panel.convergence.converged else "the fit failed"
+        fit = panel.convergence
+        return "no condition could be tested" if fit.converged else fit.finding
     if panel.verdict == GlobalVerdict.INVALID:
         failed = [name for name, c in conditions.items() if c.verdict == Verdict.FAIL]
         if not failed:
             return f"two conditions cast doubt on {subject}"
-        if panel.reference is None or not all(conditions[name].populations for name in failed):
-            return f"{words.listed(failed)} fails, so do not rely on {subject}"
-        return f"{subject} {'; it also '.join(_effect(n, conditions[n]) for n in failed)}"
+        if panel.reference is None or not all(_divides_mean(panel, name) for name in failed):
+            verb = "fails" if len(failed) == 1 else "fail"
+            return f"{words.listed(failed)} {verb}, so do not rely on {subject}"
+        effects = words.listed(_effect(name, conditions[name]) for name in failed)
+        effects = re.sub("(,| and) averages", r"\1", effects)
+        if failed == ["CLOS"] or len(failed) > 1:
+            return f"{subject} {effects}"
+        pair = len(conditions[failed[0]].populations) == 2
+        return f"{subject} {effects} and describes {'neither' if pair else 'none'}"
     doubts = [name for name, c in conditions.items() if c.verdict == Verdict.CAUTION]
     if doubts:
         return f"{doubts[0]} casts some doubt on {subject}"
@@ -84,6 +92,13 @@ def consequence(panel: Panel) -> str:
     return f"nothing speaks against {subject}"
 
 
+def _divides_mean(panel: Panel, name: str) -> bool:
+    """Whether a condition lists populations of the mean, rather than of another coordinate."""
+    populations = panel.conditions[name].populations
+    mean = next(iter(panel.coordinates.values()), panel)
+    return bool(populations) and populations == mean.conditions[name].populations
+
+
 def _reference(panel: Panel) -> str:
     assert panel.reference is not None
     errors = [p.reference.se for c in panel.conditions.values() for p in c.populations]
@@ -91,13 +106,10 @@ def _reference(panel: Panel) -> str:
 
 
 def _effect(name: str, condition: Condition) -> str:
-    parts = len(condition.populations)
     if name == "CLOS":
         return f"mixes the bulk with a foreign subgroup of {condition.populations[-1].rows:,} rows"
     kind = "sub-populations" if name == "HOM" else "regimes"
-    return (
-        f"averages {words.count(parts)} {kind} and describes {'neither' if parts == 2 else 'none'}"
-    )
+    return f"averages {words.count(len(condition.populations))} {kind}"
 
 
 def details(name: str, condition: Condition) -> list[str]:
@@ -132,8 +144,7 @@ def facts(condition: Condition) -> dict[str, str]:
     found["Explained by"] = condition.explained_by
     if isinstance(condition, Hom):
         if condition.bic_difference is not None:
-            favoured = "classes" if condition.bic_difference > 0 else "one population"
-            found["BIC difference"] = f"{condition.bic_difference:+,.1f}, favouring {favoured}"
+            found["BIC difference"] = f"{condition.bic_difference:+,.1f} (classes if well over 0)"
         if condition.silhouette is not None:
             found["Silhouette"] = f"{condition.silhouette:.2f}"
         found["Explaining column"] = condition.explaining_column

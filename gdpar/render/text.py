@@ -9,7 +9,7 @@ WIDTH = 80
 MOST_PARTS = 8
 
 
-def _wrap(text: str, lead: str = "", indent: int | None = None) -> list[str]:
+def wrap(text: str, lead: str = "", indent: int | None = None) -> list[str]:
     hanging = " " * (len(lead) if indent is None else indent)
     # No line may break inside "p < 0.001".
     glued = phrases.printable(text).replace("p < ", "p\xa0<\xa0").replace("p = ", "p\xa0=\xa0")
@@ -20,19 +20,19 @@ def _wrap(text: str, lead: str = "", indent: int | None = None) -> list[str]:
 
 
 def panel_text(panel: Panel) -> str:
-    lines = [*_wrap(phrases.consequence(panel), f"{phrases.verdict_word(panel)}: ", 2), ""]
+    lines = [*wrap(phrases.consequence(panel), f"{phrases.verdict_word(panel)}: ", 2), ""]
     for name, condition in panel.conditions.items():
         lead = f"{name:6}{phrases.TITLES[name]:16}{phrases.VERDICTS[condition.verdict]:14}"
-        lines += _wrap(condition.finding, lead)
+        lines += wrap(condition.finding, lead)
         for detail in phrases.details(name, condition):
-            lines += _wrap(detail, " " * len(lead), len(lead) + 2)
-    lines += _wrap(" ".join(phrases.status(panel)))
+            lines += wrap(detail, " " * len(lead), len(lead) + 2)
+    lines += wrap(" ".join(phrases.status(panel)))
     lines += _parts(panel)
     for lead, texts in (
         ("Note: ", [note.text for note in panel.notes]),
         ("Next: ", phrases.next_steps(panel)),
     ):
-        lines += [""] * bool(texts) + [line for text in texts for line in _wrap(text, lead)]
+        lines += [""] * bool(texts) + [line for text in texts for line in wrap(text, lead)]
     return "\n".join(lines)
 
 
@@ -40,7 +40,10 @@ def _parts(panel: Panel) -> list[str]:
     parts = phrases.parts(panel)
     if not parts:
         return []
-    lines = ["", f"{'Each on its own':36}" + "".join(f"{name:14}" for name in panel.conditions)]
+    lines = [
+        "",
+        f"{'Each on its own, uncorrected':36}" + "".join(f"{name:14}" for name in panel.conditions),
+    ]
     for name, part in list(parts.items())[:MOST_PARTS]:
         verdicts = "".join(f"{phrases.VERDICTS[c.verdict]:14}" for c in part.conditions.values())
         lines.append(f"  {phrases.printable(name):33.33} {verdicts}")

@@ -37,8 +37,11 @@ def plot(panel: Panel, which: str = "overview", titled: bool = True) -> Plot:
         return _overview(panel)
     if not isinstance(which, str) or which not in DRAW:
         raise unknown("plot", which, ["overview", *DRAW])
-    size = model.curves_size(len(panel.curves)) if which == "curves" else (WIDTH, HEIGHT)
-    figure = Plot(figsize=size, layout="constrained")
+    sizes = {
+        "curves": model.curves_size(len(panel.curves)),
+        "clos": (WIDTH, min(1.3 + 0.25 * len(panel.clos.profile), HEIGHT)),
+    }
+    figure = Plot(figsize=sizes.get(which, (WIDTH, HEIGHT)), layout="constrained")
     _fill(figure, panel, which, titled)
     return figure
 
@@ -61,6 +64,8 @@ def _fill(figure: Any, panel: Panel, which: str, titled: bool) -> None:
     if titled and condition:
         verdict = phrases.VERDICTS[condition.verdict]
         figure.suptitle(f"{which.upper()}, {phrases.TITLES[which.upper()]}: {verdict}", fontsize=10)
+    elif titled and which == "groups":
+        figure.suptitle("Each group's reference", fontsize=10)
     if which in available(panel):
         DRAW[which](figure, panel)
         return

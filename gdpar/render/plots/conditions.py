@@ -25,10 +25,8 @@ def deviations(figure: Any, panel: Panel) -> None:
             "label": literal(name, 16),
         }
         axes.bar(left, count, widths, top - count, align="edge", **style)
-    band = {"values": trace.upper, "edges": trace.edges, "baseline": trace.lower}
-    axes.stairs(**band, fill=True, color=INK, alpha=0.16, label="one population (95%)")
-    for limit in (trace.lower, trace.upper):
-        axes.stairs(limit, trace.edges, baseline=None, color=INK, linewidth=0.6)
+    band = {"facecolor": (INK, 0.14), "edgecolor": INK, "linewidth": 0.7, "zorder": 2}
+    axes.fill_between(left + widths / 2, trace.lower, trace.upper, label="one population", **band)
     axes.set_ylim(0, 1.05 * max(counts.sum(axis=0).max(), trace.upper.max(), 1))
     finish(axes, "deviation from the fitted mean (sd)", trace.among)
     legend(axes)
@@ -53,3 +51,6 @@ def profile(figure: Any, panel: Panel) -> None:
             f"the {len(shown)} largest of {len(clos.profile):,}", fontsize=8.5, loc="left"
         )
     finish(axes, f"{'subgroup' if clos.members else 'extremes'} less bulk (sd), 95% interval")
+    axes.spines["left"].set_visible(False)
+    axes.tick_params(left=False)
+    axes.grid(axis="y", color="0.92")

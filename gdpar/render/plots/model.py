@@ -61,4 +61,5 @@ def groups(figure: Any, panel: Panel) -> None:
         axes.set_ylim(0.4, len(known) + 0.6)
         axes.grid(axis="y", color="0.9")
     finish(axes, f"reference{phrases.scale(panel)}", "" if few else "groups, in order")
-    legend(axes)
+    if any(part.verdict == GlobalVerdict.INVALID for _, part in known):
+        legend(axes)
