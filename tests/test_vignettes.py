@@ -1,0 +1,85 @@
+"""Runs each vignette, and checks what its comments claim about the data."""
+
+import runpy
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import pytest
+
+VIGNETTES = Path(__file__).parents[1] / "vignettes"
+
+
+@pytest.fixture
+def run(request, tmp_path, monkeypatch):
+    """The variables of the vignette that the test is named after."""
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+    variables = runpy.run_path(str(VIGNETTES / f"{request.node.name.removeprefix('test_')}.py"))
+    plt.close("all")
+    assert list(Path("out").glob("*.png"))
+    return variables
+
+
+def verdicts(report):
+    return [condition.verdict for condition in report.conditions.values()]
+
+
+def test_every_vignette_is_run_and_listed():
+    for script in VIGNETTES.glob("*.py"):
+        assert f"test_{script.stem}" in globals()
+        assert script.name in (VIGNETTES / "README.md").read_text()
+
+
+def test_first_verdict(run):
+    assert verdicts(run["line"].report) == ["pass", "not_assessed", "pass"]
+    assert any("spread grows" in note.text for note in run["line"].report.notes)
+    assert run["elasticity"].upper < 1
+
+
+def test_hidden_subpopulations(run):
+    assert verdicts(run["fit"].report) == ["fail", "not_assessed", "pass"]
+    assert run["found"].idxmax().to_dict() == {
+        "Adelie": "class 1",
+        "Chinstrap": "class 1",
+        "Gentoo": "class 2",
+    }
+    assert run["informed"].report.hom.explaining_column == "species"
+    assert run["by_species"].report.hom.verdict == "pass"
+    assert run["blind"].pvalue > 0.05
+    assert run["known"].holds
+
+
+def test_regime_change(run):
+    report, state = run["fit"].report, run["state"]
+    assert report.reg.verdict == "fail"
+    assert state.alarm
+    assert state.change_time.year + 2 <= run["year"] < 1990
+    assert abs((state.change_time - report.reg.breaks[0].time).n) <= 4
+
+
+def test_foreign_subgroup(run):
+    assert verdicts(run["fit"].report) == ["pass", "not_assessed", "fail"]
+    assert {"ford f250", "chevy c20", "dodge d200", "hi 1200d"} <= set(run["members"].Name)
+    assert run["slopes"]["bulk"]["power"] < run["slopes"]["all"]["power"] < 0
+
+
+def test_three_paths(run):
+    assert run["references"].estimate.to_numpy() == pytest.approx(152.13, abs=1)
+    assert {fit.report.verdict for fit in run["fits"].values()} == {"conditionally_valid"}
+    assert run["comparison"].outcome == "no_advantage"
+    # The guarantees are tried on the Bayesian path here, where its model is compiled already.
+    fit, patients = run["fits"]["bayes"], run["patients"]
+    limits = fit.predict(patients, "conformal", 0.8)
+    assert 0.72 < patients.progression.between(limits.lower, limits.upper).mean() < 0.88
+    assert not fit.monitor().update(patients).alarm
+    assert fit.monitor().update(patients.assign(progression=patients.progression + 50)).alarm
+
+
+def test_outside_model(run):
+    assert run["model"].pvalues["unemp"] > 0.5
+    assert run["report"].reg.verdict == run["forest_report"].reg.verdict == "fail"
+    assert pd.Period("1981Q1") <= run["report"].reg.breaks[-1].time <= pd.Period("1984Q4")
+    slopes = [regime.coefficients["unemp"] for regime in run["report"].reg.populations]
+    assert max(slopes[:-1]) < -0.5 < slopes[-1]
+    assert {path.suffix for path in Path("out").iterdir()} == {".png", ".html", ".md", ".json"}
