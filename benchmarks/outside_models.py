@@ -2,6 +2,7 @@
 
     python benchmarks/outside_models.py statsmodels --reps 20
     python benchmarks/outside_models.py forest boosting --reps 10 --only valid HOM REG
+    python benchmarks/outside_models.py forest boosting --reps 10 --surfaces
 
 For statsmodels, a run counts if all three conditions get the verdicts of gdpar's own fit. For the
 others it counts if a sound data set is called invalid, or if a violation's condition fails. A run
@@ -12,13 +13,15 @@ import argparse
 import warnings
 from collections import defaultdict
 
+import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from joblib import Parallel, delayed
-from judging import CONDITIONS, fit_case, make_case, rate
-from scenarios import SCENARIOS
+from judging import CONDITIONS, fit_case, rate
+from scenarios import SCENARIOS, Case
 from sklearn import ensemble
+from sklearn.datasets import make_friedman1
 
 from gdpar import diagnose
 
@@ -33,6 +36,23 @@ LEARNERS = {
         ensemble.HistGradientBoostingClassifier,
         {},
     ),
+}
+
+
+def surface(rng, extra=lambda rng, t: 0):
+    """Friedman's surface, which no plain terms describe, so the learner's predictions matter."""
+    inputs, y = make_friedman1(800, 6, noise=1.0, random_state=int(rng.integers(2**31)))
+    data = pd.DataFrame(inputs).add_prefix("x").assign(t=np.arange(800))
+    return Case(data.assign(y=y + extra(rng, data.t)))
+
+
+SURFACES = {
+    "surface": ("valid", surface),
+    "surface_with_classes": (
+        "HOM",
+        lambda rng: surface(rng, lambda r, t: 10 * r.integers(0, 2, 800)),
+    ),
+    "surface_with_break": ("REG", lambda rng: surface(rng, lambda r, t: 2 * (t >= 500))),
 }
 
 
@@ -57,7 +77,8 @@ def verdicts(report):
 
 def run(model, name, seed):
     """The run's measures by name, and its error if it raised."""
-    kind, case = SCENARIOS[name][0], make_case(name, seed)
+    kind, make = (SCENARIOS | SURFACES)[name]
+    case = make(np.random.default_rng(seed))
     warnings.simplefilter("ignore")
     try:
         if model == "statsmodels":
@@ -97,13 +118,15 @@ def main():
     parser.add_argument("--reps", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--only", nargs="+", help="scenario names or kinds")
+    parser.add_argument("--surfaces", action="store_true", help="nonlinear data, for the learners")
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
     seeds = range(args.first_seed, args.first_seed + args.reps)
     print("Percent of runs, with the Monte Carlo standard error")
     for model in args.models:
         pooled = defaultdict(list)
-        for name, (kind, _) in SCENARIOS.items():
+        offered = SURFACES if args.surfaces else SCENARIOS
+        for name, (kind, _) in offered.items():
             if not args.only or {name, kind} & set(args.only):
                 runs = Parallel(args.jobs)(delayed(run)(model, name, seed) for seed in seeds)
                 row(model, name, runs)
