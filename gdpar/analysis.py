@@ -15,6 +15,9 @@ def report_on(fitted: Fitted, exploratory: bool = False) -> Report:
         evidence = [outcome.evidence() for outcome in fitted.outcomes]
         panel = run_battery(evidence, spec.plan, spec.seed, spec.n_jobs)
     checks = [outcome.identifiability for outcome in fitted.outcomes]
+    first = fitted.outcomes[0]
+    if panel.reference is not None:  # the battery saw a network's out-of-fold means, not its own
+        panel = panel.but(reference=float(first.estimates.references(first.problem, "mu")[0][0]))
     model, family = "; ".join(spec.formulas), ", ".join(spec.families)
     return Report.of(
         panel.but(curves=curves(fitted) if panel.convergence.converged else []),

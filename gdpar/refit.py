@@ -21,7 +21,7 @@ from gdpar.report import Report
 
 ROWS_PER_COEFFICIENT = 5
 FEWEST_ROWS = 20
-POOLED, OWN = "at the covariates of all rows", "at its own covariates"
+POOLED, OWN = "at the covariates of all rows", "at their own covariates"
 
 
 @dataclass(frozen=True, repr=False)
@@ -96,8 +96,10 @@ def remedy(fit: Fit, subgroup: str) -> Refit:
         return Refit(f"Nothing to remedy: {why}.", _before(fit), {}, fit.report)
     labels, left_out = advice.labels, ""
     if subgroup == "drop" and advice.subgroup.any():
-        table, labels = table.take(~advice.subgroup), labels.take(~advice.subgroup)
-        left_out = f" The subgroup's {advice.subgroup.sum():,} rows were left out."
+        count, labels = int(advice.subgroup.sum()), labels.take(~advice.subgroup)
+        gaps, dropped = table.dropped | {"the subgroup": count}, table.rows_dropped + count
+        table = replace(table.take(~advice.subgroup), dropped=gaps, rows_dropped=dropped)
+        left_out = f" The subgroup's {count:,} rows were left out."
     # With one reference b and W are plain slopes; sharing them would change their meaning.
     modulated = any(d.kind.any() for o in fit._fitted.outcomes for d in o.problem.designs.values())
     share = not advice.slopes_differ and not (modulated and table.group is None)
@@ -107,7 +109,9 @@ def remedy(fit: Fit, subgroup: str) -> Refit:
         # Hard labels push the classes apart and hide the doubt about who belongs where.
         for population in fit.report.hom.populations:
             if population.label in after.index:
-                figures = dict(population.reference) | {"describes": f"the class, {POOLED}"}
+                figures = dict(population.reference) | {
+                    "describes": f"the class's members, {POOLED}"
+                }
                 after.loc[population.label, list(figures)] = list(figures.values())
     named = words.listed(name.upper() for name in advice.conditions)
     return replace(result, summary=f"Remedy for {named}. {result.summary}{left_out}")
@@ -123,7 +127,7 @@ def _refit(fit: Fit, table: Table, labels: Coded, share: bool) -> Refit:
     fits: dict[Any, Fit] = {}
     if not share or len(labels) == 1:
         needed = max(ROWS_PER_COEFFICIENT * (1 + len(fit.coef)), FEWEST_ROWS) * (len(labels) > 1)
-        parts = (table.take(labels.codes == code) for code in range(len(labels)))
+        parts = [table.take(labels.codes == k) for k in range(len(labels))] if needed else [table]
         own = Parallel(spec.n_jobs)(delayed(_own_fit)(spec, part, needed) for part in parts)
         fits = {name: found for name, found in zip(names, own) if found}
     stepped = [name for name in names if name not in fits]
@@ -134,20 +138,22 @@ def _refit(fit: Fit, table: Table, labels: Coded, share: bool) -> Refit:
         views = {k: joint if table.group else GroupFit(joint, names.index(k)) for k in stepped}
         fits = {name: fits.get(name) or views[name] for name in names}
     if len(stepped) == len(names):
-        report, how = joint.report, "They share Delta."
+        report, how = joint.report, "They share Delta." * bool(len(fit.coef))
     else:
         panels: dict[Any, Panel] = {name: part.report for name, part in fits.items()}
         base = next((r for r in panels.values() if not r.convergence.converged), None)
         top = fit.report.but(notes=[], coordinates={}, curves=(), exploratory=True)
         top = top.but(convergence=(base or panels[names[0]]).convergence)
-        top = top.but(rows=top.rows.model_copy(update={"used": len(table)}))
+        top = top.but(
+            rows=top.rows.but(used=len(table), dropped=table.rows_dropped, gaps=table.dropped)
+        )
         report = Report.of(
             over_groups(top, panels, lead=False) if len(names) > 1 else panels[names[0]]
         )
         how = "Each has its own Delta." if len(names) > 1 else ""
         if stepped:
             short = words.listed(map(words.label, stepped))
-            how = f"Each has its own Delta, but for {short}: too few rows, so a step in the shared fit."
+            how = f"Each has its own Delta but {short}: too few rows, so a step in a shared fit."
     rows = np.bincount(labels.codes)
     after = [
         _references(part, name, rows[k], name in stepped)
@@ -170,8 +176,8 @@ def _own_fit(spec: Spec, table: Table, needed: int) -> Fit | None:
 
 
 def _before(fit: Fit) -> pd.DataFrame:
-    table = _references(fit, "before", len(fit._fitted.table), shared=False)
-    return table.assign(describes="all rows pooled")
+    table = _references(fit, "pooled", len(fit._fitted.table), shared=False)
+    return table.assign(describes="all rows as one population")
 
 
 def _references(fit: Fit, label: Any, rows: int, shared: bool) -> pd.DataFrame:
@@ -181,7 +187,7 @@ def _references(fit: Fit, label: Any, rows: int, shared: bool) -> pd.DataFrame:
     if references.index.nlevels > 1:
         groups, suffix = (
             [words.label(g) for g in references.index.get_level_values(1)],
-            f", {words.label(label)}",
+            f" / {words.label(label)}",
         )
         mine = [g.endswith(suffix) or not shared for g in groups]
         references = references[mine]

@@ -13,7 +13,7 @@ import numpy as np
 from gdpar.core.arrays import Array
 from gdpar.diagnostics.regimes import Regimes
 from gdpar.diagnostics.regression import CUT, Regression, Trimmed
-from gdpar.diagnostics.repairs import MOST_TERMS, Repair, find_repairs
+from gdpar.diagnostics.repairs import Repair, find_repairs
 from gdpar.diagnostics.response import Measured
 from gdpar.diagnostics.sample import Sample
 from gdpar.diagnostics.spread import Spread, learn_spread
@@ -61,6 +61,11 @@ class Bulk:
         """How many leading columns do not belong to the regimes."""
         return self.sample.x.shape[1] + len(self.repairs)
 
+    @property
+    def regime_signal(self) -> Array:
+        """What the regimes add to each row's fitted mean."""
+        return self.regression.x[:, self.timeless :] @ self.fit.coef[self.timeless :]
+
     @cached_property
     def linearised(self) -> tuple[Array, Array]:
         """Each row's residual on the link scale, and the inverse of its variance."""
@@ -83,9 +88,8 @@ class Bulk:
     def repaired(self, rows: Array, fewest: int) -> "Bulk":
         """With the terms of the mean that some rows call for."""
         (residual, weight), model = self.linearised, self.regression
-        most = MOST_TERMS - len(self.repairs)
         found = find_repairs(
-            self.sample, model.x, model.ridge, residual, weight * rows, fewest, most
+            self.sample, model.x, model.ridge, residual, weight * rows, fewest, self.repairs
         )
         return self.refit(rows, repairs=(*self.repairs, *found)) if found else self
 
@@ -143,9 +147,10 @@ class Bulk:
         stretch = (z**2 - (z / pattern) ** 2) / 2 - np.log(pattern)
         return np.asarray(response.logpdf(fit.eta, fit.dispersion) + stretch)
 
-    def robust_loglik(self) -> Array:
+    def robust_loglik(self, stray: float = 0.03) -> Array:
         """The same with a share of stray rows, so that no single row decides a comparison."""
-        return np.asarray(np.logaddexp(self.loglik() - 0.03, self.stray_loglik() - 3.5))
+        parts = self.loglik() + np.log1p(-stray), self.stray_loglik() + np.log(stray)
+        return np.asarray(np.logaddexp(*parts))
 
     def stray_loglik(self) -> Array:
         width = self.fit.dispersion

@@ -105,7 +105,13 @@ def _inflation(
     if scores.unit is None:
         return inflation
     by_unit = over_units(fitted.contrast * left, scores.unit)
-    return larger(inflation, replace(by_unit, factor=by_unit.factor * uneven))
+    inflation = larger(inflation, replace(by_unit, factor=by_unit.factor * uneven))
+    # Where the change sets units against each other, they are the draws, however many rows.
+    sizes = np.bincount(scores.unit)
+    between = np.sum(np.bincount(scores.unit, fitted.contrast) ** 2 / np.maximum(sizes, 1))
+    if between > 0.3 * weights.sum():
+        return replace(inflation, freedom=min(inflation.freedom, max(len(sizes) - levels, 1)))
+    return inflation
 
 
 def _without_further_breaks(scores: Scores, fitted: Fitted) -> tuple[Array, int]:

@@ -1,10 +1,9 @@
-"""The search for hidden classes: mixtures from several starts against the best single population."""
+"""The search for hidden classes: mixtures from several starts against one population."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
-from scipy.cluster import hierarchy
 
 from gdpar.core.arrays import Array, standardise
 from gdpar.core.evidence import Evidence
@@ -14,13 +13,18 @@ from gdpar.diagnostics.dependence import of_deviations, over_time, over_units
 from gdpar.diagnostics.mixture import Expectation, Fitter, Mixtures
 from gdpar.diagnostics.sample import Sample
 from gdpar.diagnostics.shapes import single_population
+from gdpar.diagnostics.starts import mixture_starts
 
 SEARCH_ROWS = 1500
-# Two normal classes closer than this make one peak, which is one population of some shape.
-LEAST_SEPARATION = 2.0
+# Two normal classes closer than this make hardly more than one peak, which is one population of some shape.
+LEAST_SEPARATION = 2.25
+# Three or more components can tile any smooth shape, and a gate can mimic one peak whose skew
+# changes with the covariates. Such mixtures must show more.
+FLEXIBLE_SEPARATION = 2.7
 # Classes are hidden where both occur at the same covariates; if never, they are a step in the mean.
 LEAST_OVERLAP = 0.08
 WIDE_OVERLAP = 0.3
+CLEAN_GAP = 5.5
 FEWEST_MEMBERS = 6
 # No real population has exactly one of our single shapes. In a large sample a mixture must beat
 # them by more than such an error of approximation, per row.
@@ -45,14 +49,8 @@ class Candidate:
         return float(self.found.loglik.sum())
 
     @property
-    def extra(self) -> int:
-        """Its parameters beyond the single population's, which spends three on its shape."""
-        mixture = self.mixture
-        return int((mixture.classes - 1) * (mixture.free.sum() + mixture.gated.sum() + 2) - 3)
-
-    @property
     def bic_difference(self) -> float:
-        return float(2 * self.gain - self.extra * np.log(self.found.loglik.size))
+        return float(2 * self.gain - self.mixture.extra * np.log(self.found.loglik.size))
 
     @property
     def clarity(self) -> float:
@@ -64,21 +62,21 @@ class Candidate:
 
 def find_classes(bulk: Bulk, plan: Plan, floor: float, lumpy: bool) -> list[Candidate]:
     """Weighed candidates. `lumpy` says that the dip test saw several peaks."""
-    whole = Fitter(bulk, floor)
-    part = whole
-    if len(bulk.sample) > 1.3 * SEARCH_ROWS:
-        rows = np.linspace(0, len(bulk.sample) - 1, SEARCH_ROWS).astype(int)
+    whole = part = Fitter(bulk, floor)
+    single, n = single_population(bulk), len(bulk.sample)
+    rows = np.linspace(0, n - 1, SEARCH_ROWS if n > 1.3 * SEARCH_ROWS else n).round().astype(int)
+    if len(rows) < n:
         part = Fitter(bulk.rows(rows), floor)
-    single, candidates = single_population(bulk), []
-    for classes in range(2, plan.max_classes + 1):
-        if classes > 2 and len(bulk.sample) < classes * 2 * FEWEST_MEMBERS:
-            break
-        fitted = [
-            _finish(whole, part, mixture, single, plan) for mixture in _promising(part, classes)
-        ]
-        candidates += [_weigh(bulk, candidate, single) for candidate in fitted]
+    candidates: list[Candidate] = []
+    for classes in range(2, max(min(plan.max_classes, n // (2 * FEWEST_MEMBERS)), 2) + 1):
+        for mixture in _promising(part, classes, single[rows].sum()):
+            mixture, found = _finish(whole, part, mixture, single[rows].sum())
+            candidates.append(_weigh(bulk, _candidate(whole, mixture, found, plan), single))
         best = max(candidates, key=lambda candidate: candidate.bic_difference)
-        if classes > 2 and not (lumpy or (best.mixture.classes == classes and best.pvalue < 0.1)):
+        # Three classes can hide from two, but not from every departure from the normal shape.
+        departure = max(single.sum(), best.loglik) - bulk.robust_loglik(0.002).sum()
+        unusual = classes == 2 and (bool(bulk.repairs) or departure > 3 + 0.002 * n)
+        if not (lumpy or unusual or (best.mixture.classes == classes and best.pvalue < 0.3)):
             break
     return candidates
 
@@ -89,85 +87,52 @@ def best_split(evidence: Evidence, classes: int, seed: int) -> Array:
     bulk = Bulk.start(replace(sample, unit=None)).mended()
     fitter = Fitter(bulk)
     runs = [fitter.run(mixture, 30) for mixture in _promising(fitter, classes)]
-    mixture, found = max(
-        runs, key=lambda run: Candidate(*run, True, 0, run[1].loglik.sum()).bic_difference
-    )
+    price = np.log(len(sample)) / 2
+    mixture, found = max(runs, key=lambda run: run[1].loglik.sum() - price * run[0].extra)
     labels = found.joint[0].argmax(axis=0)
     if np.bincount(labels, minlength=classes).min() < 2:
         return np.argsort(np.argsort(bulk.fit.z)) * classes // len(labels)
     return np.argsort(np.argsort(mixture.coef[0, :, 0]))[labels]
 
 
-def _promising(fitter: Fitter, classes: int) -> list[Mixtures]:
+def _promising(fitter: Fitter, classes: int, single: float = -np.inf) -> list[Mixtures]:
     """After a few EM steps from every start, the best mixture of each structure."""
-    labels, *structure = map(np.array, zip(*_starts(fitter.bulk, classes)))
-    mixtures, found = fitter.run(fitter.start(labels, classes, *structure), 6)
+    labels, *structure = map(np.array, zip(*mixture_starts(fitter.bulk, classes)))
+    mixtures, found = fitter.run(fitter.start(labels, classes, *structure), 5, single)
     best = {np.array(structure)[:, s].tobytes(): s for s in np.argsort(found.loglik.sum(axis=1))}
     return [mixtures[[s]] for s in best.values()]
 
 
-def _starts(bulk: Bulk, classes: int) -> list[tuple[Array, Array, Array, Array]]:
-    """Labels, then the free, gating and dropped columns. All are deterministic."""
-    sample, z = bulk.sample, np.clip(bulk.fit.z, -6, 6)
-    column = np.arange(bulk.regression.x.shape[1])
-    level, none = column == 0, column < 0
-    if classes == 2:
-        cuts = list(np.quantile(z, [[0.5], [0.15], [0.85]]))
-    else:
-        even = np.linspace(*np.quantile(z, [0.03, 0.97]), classes + 1)[1:-1]
-        cuts = [np.quantile(z, np.arange(1, classes) / classes), even]
-    starts = [(np.searchsorted(cut, z), level, none, none) for cut in cuts]
-    if sample.plain == 1:
-        return starts
-    x = standardise(sample.x[:, 1 : sample.plain])
-    if classes == 2:
-        # Classes that differ in a slope show as residuals that fan out along that term.
-        size = standardise(np.minimum(np.abs(bulk.linearised[0] / bulk.residual_sd), 5))
-        j = int(np.argmax(np.maximum(np.abs(size @ standardise(np.abs(x))), np.abs(size @ x))))
-        crossing = (z * x[:, j] > 0).astype(int)
-        starts.append((crossing, level | (column == j + 1), none, none))
-        if len(sample) > 20 * sample.plain:
-            labels = crossing if sample.plain > 2 else starts[0][0]
-            starts.append((labels, column < sample.plain, none, none))
-    if classes <= 3 and len(sample) > 60:
-        leading = np.argsort(-np.abs(bulk.fit.coef[1 : sample.plain]))[:2]
-        gate = np.isin(column - 1, [*leading, *np.argsort(-np.abs(z**3 @ x))[:2]])
-        outcome = standardise(bulk.fit.eta / bulk.residual_sd + z)
-        labels = _cluster(np.column_stack([x[:, leading], outcome, z]), classes)
-        starts.append((labels, level, gate, none))
-        if bulk.repairs:  # classes that sit at different covariates bend the pooled mean
-            repairs = (column >= sample.x.shape[1]) & (column < bulk.timeless)
-            labels = _cluster(np.column_stack([x[:, leading], outcome]), classes)
-            starts.append((labels, level, gate, repairs))
-    return starts
+def _finish(
+    whole: Fitter, part: Fitter, mixture: Mixtures, single: float
+) -> tuple[Mixtures, Expectation]:
+    """Run EM to its end on the part, then briefly on all rows, unless it is too far behind."""
+    margin = 1 + mixture.extra / 2 if whole is part else -2
+    mixture, found = part.run(mixture, 40, single + margin)
+    if whole is part:
+        return mixture, found
+    promising = found.loglik.sum() > single + margin + mixture.extra / 2
+    return whole.run(mixture, 4 * promising)
 
 
-def _cluster(points: Array, classes: int, most: int = 150) -> Array:
-    """Ward's clusters of some of the points, extended to all by the nearest centre."""
-    some = points[np.linspace(0, len(points) - 1, min(most, len(points))).astype(int)]
-    labels = hierarchy.fcluster(hierarchy.ward(some), classes, "maxclust")
-    centres = np.array([some[labels == label].mean(axis=0) for label in np.unique(labels)])
-    return np.asarray((2 * points @ centres.T - (centres**2).sum(axis=1)).argmax(axis=1))
+def _candidate(fitter: Fitter, mixture: Mixtures, found: Expectation, plan: Plan) -> Candidate:
+    pairs, sizes = fitter.separations(found, 0), found.membership[0].sum(axis=1)
+    separation = max((gap for gap, overlap in pairs if overlap >= LEAST_OVERLAP), default=0.0)
+    large = sizes.min() >= max(plan.min_class_share * found.loglik.size, FEWEST_MEMBERS)
+    gated = mixture.gated.any()
+    clear = separation >= (FLEXIBLE_SEPARATION if gated else LEAST_SEPARATION)
+    least = FLEXIBLE_SEPARATION if mixture.classes > 2 and not gated else LEAST_SEPARATION
+    blurred = any(gap < least and overlap > WIDE_OVERLAP for gap, overlap in pairs)
+    # The highs and lows of a season or a slow wave come in runs, and one shades into the other.
+    wave = min(gap for gap, _ in pairs) < CLEAN_GAP and _comes_in_runs(found, fitter.bulk.sample)
+    return Candidate(mixture, found, bool(large and clear and not blurred and not wave), separation)
 
 
-def _finish(whole: Fitter, part: Fitter, mixture: Mixtures, single: Array, plan: Plan) -> Candidate:
-    """Run EM to its end, unless the mixture is too far behind to matter."""
-    found = whole.expect(mixture)
-    extra = Candidate(mixture, found, False, 0).extra
-    if found.loglik.sum() - single.sum() > extra / 2 - 1 - 0.004 * len(single):
-        mixture, found = part.run(mixture, 40)
-        if whole is not part:
-            mixture, found = whole.run(mixture, 4)
-    pairs, sizes = whole.separations(found, 0), found.membership[0].sum(axis=1)
-    hidden = [distance for distance, overlap in pairs if overlap >= LEAST_OVERLAP]
-    large = sizes.min() >= max(plan.min_class_share * len(single), FEWEST_MEMBERS)
-    # A gate can mimic one peak whose skew changes with the covariates, so it must show more.
-    clear = max(hidden, default=0) >= LEAST_SEPARATION + 0.7 * mixture.gated.any()
-    blurred = any(
-        distance < LEAST_SEPARATION and overlap > WIDE_OVERLAP for distance, overlap in pairs
-    )
-    distinct = bool(large and clear and not blurred)
-    return Candidate(mixture, found, distinct, max(hidden, default=0.0))
+def _comes_in_runs(found: Expectation, sample: Sample) -> bool:
+    if sample.time is None:
+        return False
+    level = standardise(found.membership[0].T @ found.eta[0].mean(axis=1))
+    return bool(level[1:] @ level[:-1] > 0.5 * len(level))
 
 
 def _weigh(bulk: Bulk, candidate: Candidate, single: Array) -> Candidate:
@@ -198,6 +163,8 @@ def mixture_pvalue(gain: float, candidate: Candidate, rows: int, columns: int) -
     freedom. The constants bound the simulated distribution: see `benchmarks/mixture_null.py`.
     """
     tilt = (candidate.mixture.classes - 1) * (columns - 1) * min(6 * columns / rows, 1)
-    tail = special.chdtrc(candidate.extra + 1 + tilt, max(2 * gain * max(1 - 4 / rows, 0), 0))
-    share = 0.1 if candidate.extra else 0.5 if columns > 1 else 0.8
+    tail = special.chdtrc(
+        candidate.mixture.extra + 1 + tilt, max(2 * gain * max(1 - 4 / rows, 0), 0)
+    )
+    share = 0.1 if candidate.mixture.extra else 0.5 if columns > 1 else 0.8
     return float(min(tail / share, 1))

@@ -10,13 +10,13 @@ from gdpar.core.arrays import Array
 from gdpar.core.evidence import Evidence
 from gdpar.core.plan import Plan
 from gdpar.core.records import Clos, Contrast, Verdict
-from gdpar.diagnostics.bulk import Bulk
 from gdpar.diagnostics.dependence import of_deviations
 from gdpar.diagnostics.populations import Division, describe, labelled
 from gdpar.diagnostics.profile import Comparison, ProfileTest, contrasts
 from gdpar.diagnostics.regression import CUT
+from gdpar.diagnostics.rivals import best_subgroup, one_population, swallowed
 from gdpar.diagnostics.sample import Sample
-from gdpar.diagnostics.subgroup import FEWEST_MEMBERS, LEAST_PROFILE, Subgroup, find_subgroup, rival
+from gdpar.diagnostics.subgroup import FEWEST_MEMBERS, LEAST_PROFILE, Subgroup, find_subgroup
 from gdpar.diagnostics.verdict import POWER_Z, judge
 from gdpar.diagnostics.views import View
 
@@ -49,20 +49,18 @@ class Tail:
 
 def examine(view: View, plan: Plan, level: float, rng: np.random.Generator) -> Tail:
     """The tail's view has the bulk as CLOS leaves it: mended further, or rid of the subgroup."""
+    if view.bulk.repairs:
+        view = view.with_bulk(swallowed(view.bulk) or view.bulk)
     for _ in range(3):
         tail, gain = _compare(view, plan, level, rng)
-        other = rival(view.bulk, tail.members, gain) if tail.subgroup else None
+        other = one_population(view.bulk, tail.members, gain) if tail.subgroup else None
         if other is None:
             break
         view, tail = view.with_bulk(other), replace(tail, subgroup=None)
     if tail.subgroup is None:
         return replace(tail, view=view)
-    # A large subgroup still pulls on the bulk's fit, so find its members once more without it.
-    clean = Bulk.start(view.bulk.sample, view.bulk.regimes, tail.members).mended()
-    again = find_subgroup(clean.sample.covariates, clean.fit.z)
-    if again is None:
-        return tail
-    return replace(tail, view=view.with_bulk(clean), subgroup=again[0])
+    bulk, subgroup = best_subgroup(view.bulk, tail.subgroup)
+    return replace(tail, view=view.with_bulk(bulk), subgroup=subgroup)
 
 
 def _compare(view: View, plan: Plan, level: float, rng: np.random.Generator) -> tuple[Tail, float]:
@@ -122,8 +120,8 @@ def clos_record(
     if verdict == Verdict.PASS:
         count = int(tail.extremes.sum())
         least = max((tail.test.critical_shift + POWER_Z) / np.sqrt(min(count, 300)), LEAST_PROFILE)
-        binary = " with improbable outcomes" if view.bulk.sample.response.is_binary else ""
-        finding = f"would detect {count:,} outlying {kind}{binary} that differ by {least:.1f} sd in a covariate"
+        odd = "improbable" if view.bulk.sample.response.is_binary else "outlying"
+        finding = f"would detect {count:,} {odd} {kind} whose covariates are {least:.1f} sd off"
         return record.but(finding=finding, detectable=float(least))
     assert tail.subgroup is not None
     members = tail.members
@@ -134,24 +132,26 @@ def clos_record(
     side = side if abs(tail.subgroup.centre) > tail.subgroup.spread else "from"
     return record.but(
         finding=f"{members.sum():,} {kind} lie {tail.size:.1f} sd {side} the bulk, with "
-        f"{_traits(profile, view)}, {words.pvalue(pvalue)}",
+        f"{_traits(profile, view, tail.subgroup)}, {words.pvalue(pvalue)}",
         size=tail.size,
         members=evidence.table.labels_of(rows),
         labels=labelled(evidence.table, rows.astype(int), names, "part"),
         populations=describe(
             evidence, Division(names, np.array([~rows, rows]), by_unit=view.of_units)
         ),
-        remedy='fit.remedy() models the subgroup apart; remedy(subgroup="drop") fits the bulk alone.',
+        remedy="fit.remedy() models the subgroup apart; fit.remedy('drop') fits the bulk alone.",
     )
 
 
-def _traits(profile: list[Contrast], view: View) -> str:
+def _traits(profile: list[Contrast], view: View, subgroup: Subgroup) -> str:
     covariates, largest = view.bulk.sample.covariates, abs(profile[0].difference.estimate)
 
     def trait(contrast: Contrast) -> str:
-        higher = contrast.difference.estimate > 0
-        if covariates.continuous[covariates.names.index(contrast.covariate)]:
-            return f"{'high' if higher else 'low'} {contrast.covariate}"
-        return f"{contrast.covariate} {'more' if higher else 'less'} often"
+        gap, name = contrast.difference.estimate, contrast.covariate
+        if covariates.continuous[covariates.names.index(name)]:
+            return f"{'high' if gap > 0 else 'low'} {name}"
+        return f"{name} {'more' if gap > 0 else 'less'} often"
 
+    if largest < LEAST_PROFILE:
+        return f"a narrow range of {covariates.names[subgroup.columns[0]]}"
     return words.listed(trait(c) for c in profile[:3] if abs(c.difference.estimate) > 0.6 * largest)

@@ -38,17 +38,17 @@ def combine(named: dict[str, C], plan: Plan, lead: bool) -> C:
         smallest = min(corrected.values())
         if passed is first and "" in assessed:
             return first.but(pvalue=smallest)
-        finding = f"no alarm stands once corrected over {len(assessed):,} panels"
+        finding = f"no alarm over {len(assessed):,} panels"
         reach = (
-            {"detectable": passed.detectable, "finding": f"{finding}; {passed.finding}"}
+            {"detectable": passed.detectable, "finding": f"{finding}; the first {passed.finding}"}
             if passed
             else {}
         )
         return type(first)(verdict=Verdict.PASS, finding=finding, pvalue=smallest).but(**reach)
     worst = min(alarms, key=corrected.__getitem__)
-    chosen, where = assessed[worst], words.listed(filter(None, alarms), 4)
-    finding = f"in {worst}: {chosen.finding}" if worst else chosen.finding
-    finding += f"; alarms in {where}" if len(alarms) > 1 and where != worst else ""
+    chosen, where = assessed[worst], words.listed((repr(name) for name in alarms if name), 4)
+    finding = f"for {worst!r}, {chosen.finding}" if worst else chosen.finding
+    finding += f"; alarms for {where}" if where not in ("", repr(worst)) else ""
     verdict = judge(corrected[worst], chosen.size or np.inf, plan)
     result = chosen.but(verdict=verdict, pvalue=corrected[worst], finding=finding)
     if isinstance(result, Clos):

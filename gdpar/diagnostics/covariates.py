@@ -65,28 +65,46 @@ class Covariates:
         return cls(x, [c[0] for c in columns], [c[1] for c in columns], centre, scale, continuous)
 
     def apart(self) -> Array:
-        """Rows in a cluster that a gap cuts off from the rest of some covariate."""
+        """Rows in a cluster that a gap or a valley cuts off from the rest of some covariate."""
         apart = np.zeros(len(self.x), bool)
         for column in self.x[:, self.continuous].T:
             ordered = np.sort(column)
             gaps = np.diff(ordered)
             least = max(3 * np.median(gaps[gaps > 0]), 0.25) if gaps.max() > 0.25 else np.inf
             for sign, values in ((1, ordered[::-1]), (-1, -ordered)):
-                if gaps.max() > least and (size := _cut_off(values, least)):
+                tail = values[: max(len(values) // 5, 8) + 2]
+                if size := max(_beyond_gap(tail, least), _beyond_valley(values)):
                     apart |= sign * column >= values[size - 1]
         return apart
 
 
-def _cut_off(descending: Array, least_gap: float) -> int:
+def _beyond_gap(descending: Array, least: float) -> int:
     """How many of the largest values form a cluster beyond a gap.
 
     In an ordinary tail, k times the k-th spacing from the end is of about constant size (Renyi).
     A gap that far exceeds this, and is wide for the cluster behind it, is no part of a continuum.
     """
-    gaps = -np.diff(descending[: max(len(descending) // 4, 8) + 1])
+    gaps = -np.diff(descending)
     scaled = gaps * np.arange(1, len(gaps) + 1)
     k = 2 + int(np.argmax(scaled[2:]))
+    if gaps[k] <= least:
+        return 0
     # A row or two inside the gap must not close it.
     others = np.sort(np.delete(scaled, k)[: 2 * k + 10])[:-2]
     compact = descending[0] - descending[k] < gaps[k] * (k + 1) / 4
-    return k + 1 if compact and gaps[k] > least_gap and scaled[k] > 8 * others.mean() else 0
+    return k + 1 if compact and scaled[k] > 8 * others.mean() else 0
+
+
+def _beyond_valley(descending: Array) -> int:
+    """The same for a thinly filled gap: an ordinary tail only gets thinner toward its end."""
+    size = np.arange(16, len(descending) // 5, 1 + len(descending) // 2000)
+    if not len(size) or np.mean(np.diff(descending[: size[-1]]) == 0) > 0.3:
+        return 0
+    half = size // 10 + 1
+    valley = (descending[size - half] - descending[size + half]) / (2 * half)
+    cluster = (descending[size // 4] - descending[3 * size // 4]) / (size / 2)
+    depth = valley / (cluster + 1e-12) / (2 + 16 / np.sqrt(size))
+    if depth.max() < 1:
+        return 0
+    at, reach = size[depth.argmax()], half[depth.argmax()]
+    return int(at - reach + 1 + np.argmax(-np.diff(descending[at - reach : at + reach + 1])))

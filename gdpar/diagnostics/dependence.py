@@ -40,7 +40,7 @@ def over_time(values: Array, time: Array, fitted: int = 2) -> Inflation:
     evidence = special.chdtrc(dates - fitted, shared * (dates - fitted)) if tied else 1.0
     if dates < 10:
         shocks = evidence < 0.001
-        return Inflation(shared, dates - fitted, 0.0, shocks) if evidence < 0.05 else Inflation()
+        return Inflation(shared, dates - fitted, 0.0, shocks) if evidence < 0.025 else Inflation()
     factor, freedom, correlation = _autoregressive(sums, own, fitted)
     serial = correlation * np.sqrt(dates)
     if tied and evidence > 0.1 and serial < 1.64:

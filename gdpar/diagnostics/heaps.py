@@ -11,10 +11,11 @@ from gdpar.core.arrays import Array
 from gdpar.core.evidence import Evidence
 from gdpar.core.records import Note
 from gdpar.diagnostics.bulk import Bulk
-from gdpar.diagnostics.outcome_scale import CLEAR_GAIN, on_log_scale
+from gdpar.diagnostics.outcome_scale import CLEAR_GAIN, on_best_scale
 from gdpar.diagnostics.regression import Regression
 from gdpar.diagnostics.response import Counted, Measured
 from gdpar.diagnostics.sample import Sample
+from gdpar.diagnostics.shapes import single_population
 from gdpar.diagnostics.views import large_enough
 
 MOST_SCALE_POINTS = 11
@@ -35,16 +36,22 @@ def without_heaps(
     limits = words.listed(map(words.number, np.unique(evidence.y[side != 0])))
     text = f"{np.mean(side != 0):.0%} of outcomes pile up at {limits}"
     searched = bulk.sample.rows
-    if latent := _uncensored(bulk, whole, side, len(np.unique(evidence.y)), rng):
-        note = Note(kind="heap", text=f"{text}: a censored or ordinal model would suit them.")
-        return Bulk.start(latent.take(searched), bulk.regimes).mended(), latent, [note]
+    latent = _uncensored(bulk, whole, side, rng)
+    advice = f"{text}: a censored or ordinal model would suit them."
+    readings = [(Bulk.start(latent.take(searched), bulk.regimes).mended(), latent, advice)]
     rest = bulk.sample.take(np.flatnonzero(side[searched] == 0))
-    if not large_enough(rest):
-        return bulk, whole, []
-    others = whole.take(np.flatnonzero(side == 0))
-    rough, others = on_log_scale(evidence, Bulk.start(rest, bulk.regimes), others, rng)
-    note = Note(kind="heap", text=f"{text}: model that part apart. HOM and CLOS left it out.")
-    return rough.mended(), others, [note]
+    if large_enough(rest) and len(np.unique(evidence.y)) > MOST_SCALE_POINTS:
+        others = whole.take(np.flatnonzero(side == 0))
+        rough, others = on_best_scale(evidence, Bulk.start(rest, bulk.regimes), others, rng)
+        advice = f"{text}: model that part apart. HOM and CLOS left it out."
+        readings.append((rough.mended(), others, advice))
+    # Censoring or a separate process: the right reading leaves deviations nearer the normal.
+    bulk, whole, advice = min(readings, key=lambda reading: _departure(reading[0]))
+    return bulk, whole, [Note(kind="heap", text=advice)]
+
+
+def _departure(bulk: Bulk) -> float:
+    return float(np.mean(single_population(bulk) - bulk.robust_loglik(0.005)))
 
 
 def _sides(y: Array) -> Array:
@@ -59,11 +66,8 @@ def _sides(y: Array) -> Array:
     return side
 
 
-def _uncensored(
-    bulk: Bulk, whole: Sample, side: Array, distinct: int, rng: np.random.Generator
-) -> Sample | None:
-    """The sample with its heaps drawn from beyond their limits, as a censored normal model has
-    them, if the outcomes next to the limits are as many as that model expects."""
+def _uncensored(bulk: Bulk, whole: Sample, side: Array, rng: np.random.Generator) -> Sample:
+    """The sample with its heaps drawn from beyond their limits, by a censored normal model."""
     response = whole.response
     assert isinstance(response, Measured)
     x = np.hstack([whole.x, bulk.regimes.columns(whole)])
@@ -78,15 +82,6 @@ def _uncensored(
             beyond = special.log_ndtr(sign * (mean - limit) / sd) + np.log(shares)
             latent.y[side == sign] = (mean - sign * sd * special.ndtri_exp(beyond))[side == sign]
         fit = Regression(latent, x, ridge).step(fit.eta, fit.dispersion, np.abs(fit.z) < 4)
-    for sign, limit in limits.items():
-        gap, width = sign * (limit - mean) / sd, 0.3 * fit.dispersion
-        expected = (special.ndtr(gap) - special.ndtr(gap - width / sd)).sum()
-        observed = np.sum((side == 0) & (np.abs(response.y - limit) < width))
-        if (
-            distinct > MOST_SCALE_POINTS
-            and abs(observed - expected) > 3 * expected**0.5 + expected / 4
-        ):
-            return None
     return replace(whole, response=latent)
 
 

@@ -112,7 +112,7 @@ def hom_record(evidence: Evidence, found: list[Classes], plan: Plan) -> Hom:
     )
     if record.verdict == Verdict.PASS:
         main = next((each for each in found if each.view.of_units), found[0])
-        rows = len(main.bulk.sample) - main.bulk.regression.x.shape[1]
+        rows = len(main.bulk.sample) - main.bulk.sample.plain
         least = float(
             np.interp(np.log(rows), np.log(list(_DETECTABLE)), list(_DETECTABLE.values()))
         )
@@ -141,8 +141,12 @@ def _alarm(evidence: Evidence, classes: Classes, record: Hom) -> Hom:
     rows, index = table.user_order()
     searched = np.argsort(order)[classes.best.found.joint[0].argmax(axis=0)]
     assert record.pvalue is not None
+    many, evidence_text = words.count(len(names)), words.pvalue(record.pvalue)
+    remedy = f"fit.remedy() refits the {many} sub-populations."
+    if column:
+        remedy = f"Add {column} to the formula, or pass it as group=: that beats fit.remedy()."
     return record.but(
-        finding=f"{words.count(len(names))} {kind}, {classes.size:.1f} sd apart, {words.pvalue(record.pvalue)}",
+        finding=f"{many} {kind}, {classes.size:.1f} sd apart, {evidence_text}",
         size=classes.size,
         silhouette=_silhouette(classes),
         populations=describe(evidence, division),
@@ -150,9 +154,7 @@ def _alarm(evidence: Evidence, classes: Classes, record: Hom) -> Hom:
         membership=pd.DataFrame(chances.T[rows], index, names),
         explaining_column=column,
         trace=_trace(classes, searched),
-        remedy=f"Add {column} to the formula, or pass group={column!r}: that beats a refit on found classes."
-        if column
-        else f"fit.remedy() refits the {words.count(len(names))} sub-populations.",
+        remedy=remedy,
     )
 
 

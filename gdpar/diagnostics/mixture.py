@@ -12,6 +12,8 @@ from gdpar.diagnostics.shapes import MOST_STRAY
 
 # Each class's spread is drawn toward the common one by this many rows, so none can collapse.
 SPREAD_PRIOR_ROWS = 20
+# EM is given up when this many more steps like the last would still leave it short.
+PATIENCE = 12
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,11 @@ class Mixtures:
     @property
     def classes(self) -> int:
         return self.coef.shape[1]
+
+    @property
+    def extra(self) -> int:
+        """The first one's parameters beyond a single population's, which spends three on shape."""
+        return int((self.classes - 1) * (self.free[0].sum() + self.gated[0].sum() + 2) - 3)
 
 
 @dataclass(frozen=True)
@@ -72,7 +79,7 @@ class Fitter:
         """From hard labels, one row of them for each mixture."""
         fit, count = self.bulk.fit, len(labels)
         membership = (labels[:, None] == np.arange(classes)[:, None]) * 0.98 + 0.02 / classes
-        membership *= np.abs(fit.z) < 8
+        membership *= np.abs(fit.z) < max(7.5, 1.3 * np.quantile(np.abs(fit.z), 0.95))
         coef = np.tile(fit.coef, (count, classes, 1))
         dispersion = np.full((count, classes, 1), fit.dispersion)
         power, stray = np.full((count, 1, 1), 0.5), np.full((count, 1), 0.01)
@@ -170,13 +177,18 @@ class Fitter:
             gate[s, :, 0] -= (slopes * means).sum(axis=1) / 2
         return gate
 
-    def run(self, mixtures: Mixtures, iterations: int) -> tuple[Mixtures, Expectation]:
+    def run(
+        self, mixtures: Mixtures, iterations: int, needed: float = -np.inf
+    ) -> tuple[Mixtures, Expectation]:
+        """Stop at convergence, or once a log likelihood of `needed` is clearly out of reach."""
         found = self.expect(mixtures)
         for _ in range(iterations):
             before = found.loglik.sum(axis=1)
             mixtures = self.maximise(mixtures, found.eta, found.membership)
             found = self.expect(mixtures)
-            if np.abs(found.loglik.sum(axis=1) - before).max() < 0.02:
+            now = found.loglik.sum(axis=1)
+            progress = np.abs(now - before)
+            if ((progress < 0.02) | (now + PATIENCE * progress < needed)).all():
                 break
         return mixtures, found
 
@@ -194,7 +206,10 @@ class Fitter:
                 if self.measured
                 else (weight[a] * weight[b]) ** -0.5
             )
-            distance = np.sqrt(np.average((eta[a] - eta[b]) ** 2 / variance, weights=both))
+            gaps = np.abs(eta[a] - eta[b]) / np.sqrt(variance)
+            # Lines that cross must part over many rows, not at a few far-out ones.
+            gaps = np.minimum(gaps, 3 * np.average(gaps, weights=both))
+            distance = np.sqrt(np.average(gaps**2, weights=both))
             overlap = both.mean() * (1 / (prior[a].mean() + 1e-9) + 1 / (prior[b].mean() + 1e-9))
             pairs.append((float(distance), float(overlap)))
         return pairs

@@ -8,7 +8,8 @@ from scipy import special
 from gdpar.core import words
 from gdpar.core.arrays import Array, standardise
 from gdpar.core.evidence import Evidence
-from gdpar.core.records import Note
+from gdpar.core.plan import Plan
+from gdpar.core.records import Hom, Note, Reg, Verdict
 from gdpar.diagnostics.bulk import Bulk
 from gdpar.diagnostics.dependence import of_deviations
 from gdpar.diagnostics.response import NO_OVERDISPERSION, Discrete, Measured
@@ -21,7 +22,7 @@ NOTICEABLE = 0.1
 
 def misfit_notes(evidence: Evidence, bulk: Bulk, shape: bool) -> list[Note]:
     """`shape` is false where classes or a subgroup account for the residuals' shape."""
-    notes = [*_mean(bulk), *_dependence(bulk)]
+    notes = [*_mean(evidence, bulk), *_dependence(bulk)]
     if shape:
         notes += [
             *_spread(evidence, bulk),
@@ -30,9 +31,29 @@ def misfit_notes(evidence: Evidence, bulk: Bulk, shape: bool) -> list[Note]:
         ]
     response = bulk.sample.response
     if isinstance(response, Measured) and response.logged:
-        text = "Effects and noise multiply: use family='lognormal' or 'gamma'. The tests, and any further notes, are for log y."
-        notes.insert(0, Note(kind="scale", text=text))
+        fix = "Effects and noise multiply: use family='lognormal' or 'gamma'."
+        notes.insert(0, Note(kind="scale", text=f"{fix} The tests and notes are for log y."))
+    elif isinstance(response, Discrete) and not get_family(evidence.family).discrete:
+        fix = "The outcome behaves as a count: use family='poisson' or 'negbin'."
+        notes.insert(0, Note(kind="scale", text=f"{fix} The tests and notes are for that model."))
     return notes
+
+
+def slight_notes(hom: Hom, reg: Reg, plan: Plan, searched: int, rows: int) -> list[Note]:
+    """Evidence without size, and any subsampling."""
+    texts = {}
+    if hom.verdict == Verdict.PASS and hom.pvalue is not None and hom.pvalue <= plan.fail_level:
+        texts["lumps"] = "The deviations have lumps, but too small or too close to be classes."
+    if reg.verdict == Verdict.PASS and reg.size:
+        texts["slight"] = (
+            f"There is a change over time, but too small to matter ({reg.size:.2g} sd)."
+        )
+    if searched < rows:
+        texts["subsample"] = (
+            f"Misfit, classes and the tail were studied on {searched:,} random rows; the scan "
+            "over time, the references and all labels use every row."
+        )
+    return [Note(kind=kind, text=text) for kind, text in texts.items()]
 
 
 def quoted(name: str) -> str:
@@ -40,11 +61,11 @@ def quoted(name: str) -> str:
     return name if name.isidentifier() else f"`{name}`"
 
 
-def _mean(bulk: Bulk) -> Iterator[Note]:
+def _mean(evidence: Evidence, bulk: Bulk) -> Iterator[Note]:
     sample, first = bulk.sample, bulk.sample.x.shape[1]
     fixes: dict[tuple[str, ...], Array] = {}
     for k, repair in enumerate(bulk.repairs, first):
-        names = tuple(sorted(quoted(sample.covariates.variables[j]) for j in repair.columns))
+        names = tuple(sorted(quoted(sample.covariates.variables[j]) for j in repair.involved))
         fixes[names] = fixes.get(names, 0) + bulk.regression.x[:, k] * bulk.fit.coef[k]
     for names, effect in fixes.items():
         beyond = effect - sample.x @ np.linalg.lstsq(sample.x, effect)[0]
@@ -52,9 +73,15 @@ def _mean(bulk: Bulk) -> Iterator[Note]:
         if sample.hint is not None or beyond.std() < NOTICEABLE * bulk.residual_sd:
             continue
         if len(names) == 1:
-            yield Note(kind="curvature", text=f"The mean bends with {names[0]}: add s({names[0]}).")
+            smooth = f"s({names[0]})"
+            fix = (
+                f"{smooth} is too stiff; raise its k"
+                if smooth in evidence.regressors.names
+                else f"add {smooth}"
+            )
+            yield Note(kind="curvature", text=f"The mean bends with {names[0]}: {fix}.")
         else:
-            text = f"The effect of {names[0]} depends on {names[1]}: add {':'.join(names)}."
+            text = f"The effect of {names[0]} depends on {words.listed(names[1:])}: add {':'.join(names)}."
             yield Note(kind="interaction", text=text)
 
 
@@ -77,7 +104,7 @@ def _spread(evidence: Evidence, bulk: Bulk) -> Iterator[Note]:
             text = {
                 FITTED: "The spread changes with the mean: try another family.",
                 TIME: "The spread changes over time: intervals are too narrow in the noisy period.",
-                RADIUS: "The spread grows away from the centre of the covariates: the mean may miss something there.",
+                RADIUS: "The spread grows at extreme covariates: the mean may miss a term.",
             }[source]
         else:
             variable, x = (
@@ -114,8 +141,9 @@ def _dependence(bulk: Bulk) -> Iterator[Note]:
 
 def _overdispersion(evidence: Evidence, bulk: Bulk) -> Iterator[Note]:
     response, fit, family = bulk.sample.response, bulk.fit, get_family(evidence.family)
-    if not isinstance(response, Discrete) or "shape" in family.parameters or bulk.units:
+    if not family.discrete or "shape" in family.parameters or bulk.units:
         return
+    assert isinstance(response, Discrete)
     ratio = 1 + fit.dispersion * float(np.mean(response.moments(fit.eta)[2]))
     residual, weight = response.linearise(fit.eta, NO_OVERDISPERSION)
     pearson = np.minimum(residual**2 * weight, 25).mean()

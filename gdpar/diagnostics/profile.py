@@ -1,4 +1,4 @@
-"""Do the extremes differ from the rest in their covariates? Permutation MMD and mean differences."""
+"""Do the extremes differ from the rest in their covariates? MMD and mean differences."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

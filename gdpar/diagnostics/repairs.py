@@ -1,7 +1,7 @@
 """Terms that the formula left out of the mean: bends, steps, interactions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -22,8 +22,16 @@ class Repair:
     """Of the covariates."""
     at: float = 0.0
     """The knot of a bend or step, or the exponent of a power."""
+    times: int | None = None
+    """A further covariate that multiplies it."""
+
+    @property
+    def involved(self) -> tuple[int, ...]:
+        return self.columns if self.times is None else (*self.columns, self.times)
 
     def values(self, sample: Sample) -> Array:
+        if self.times is not None:
+            return replace(self, times=None).values(sample) * sample.covariates.x[:, self.times]
         if self.kind == "hint":
             assert sample.hint is not None
             return sample.hint
@@ -36,7 +44,13 @@ class Repair:
 
 
 def find_repairs(
-    sample: Sample, x: Array, ridge: Array, residual: Array, weight: Array, fewest: int, most: int
+    sample: Sample,
+    x: Array,
+    ridge: Array,
+    residual: Array,
+    weight: Array,
+    fewest: int,
+    known: tuple[Repair, ...],
 ) -> list[Repair]:
     """Forward selection on the rows with weight. A bend needs `fewest` rows on either side."""
     root, used = np.sqrt(weight), int((weight > 0).sum())
@@ -47,8 +61,9 @@ def find_repairs(
     left -= basis @ (left @ basis)
     threshold = 13 + 2 * np.log(max(len(sample.covariates), 1))
     found: list[Repair] = []
-    while len(found) < most and used - basis.shape[1] > max(15, used / 2):
+    while len(known) + len(found) < MOST_TERMS and used - basis.shape[1] > max(15, used / 2):
         options = list(_candidates(sample, basis, left, root, fewest))
+        options += _modulated(sample, [*known, *found], left * root)
         if not options:
             break
         columns = np.column_stack([option.values(sample) for option in options]) * root[:, None]
@@ -98,6 +113,16 @@ def _candidates(
     for flat in np.argsort(-strength, axis=None)[:6]:
         if strength.flat[flat] > 0:
             yield Repair("product", divmod(int(flat), len(covariates)))
+
+
+def _modulated(sample: Sample, repairs: list[Repair], pull: Array) -> Iterator[Repair]:
+    """Each term so far, times the covariate that it seems to vary with most."""
+    covariates, variables = sample.covariates, np.array(sample.covariates.variables)
+    for repair in dict.fromkeys(replace(repair, times=None) for repair in repairs[-8:]):
+        others = ~np.isin(variables, variables[list(repair.columns)])
+        if repair.kind != "hint" and others.any():
+            strength = np.abs((repair.values(sample) * pull) @ covariates.x) * others
+            yield replace(repair, times=int(np.argmax(strength)))
 
 
 def _most_bent(sample: Sample, left: Array, root: Array, most: int = 3) -> list[int]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import ndimage, special
 
 from gdpar.core.arrays import Array
 from gdpar.diagnostics.bulk import Bulk
@@ -24,10 +25,11 @@ def scores_without_regimes(bulk: Bulk, classes: Array | None = None) -> Scores:
     x, ridge = model.x[:, : bulk.timeless], model.ridge[: bulk.timeless]
     if classes is not None:
         x, ridge = np.hstack([x, classes]), np.append(ridge, np.zeros(classes.shape[1]))
-    null, discrete = (
-        Regression(sample.response, x, ridge, model.pattern),
-        isinstance(sample.response, Discrete),
-    )
+    pattern, discrete = model.pattern, isinstance(sample.response, Discrete)
+    if bulk.regimes:  # a spread that follows the fitted mean must not carry the regimes in
+        signal = bulk.regime_signal
+        pattern = bulk.spread.pattern(sample, fit.eta - signal + signal.mean())
+    null = Regression(sample.response, x, ridge, pattern)
     eta, z = fit.eta, fit.z
     for _ in range(2 * (bool(bulk.regimes) or classes is not None)):
         step = null.step(eta, fit.dispersion, fit.kept)
@@ -36,29 +38,47 @@ def scores_without_regimes(bulk: Bulk, classes: Array | None = None) -> Scores:
     if discrete:  # a Pearson residual grows about as the square of the quantile residual
         residual = residual / np.maximum(np.abs(z) / CUT, 1) ** 2
         residual = np.clip(residual, *(sign * 8 / np.sqrt(weight) for sign in (-1, 1)))
-    rows = ~_lone_outliers(fit.z)
-    scores = _whitened(bulk, residual, weight / model.pattern**2, x, ridge, rows)
+    # Clipping is enough for most outliers, but not for those with leverage. Judging them under
+    # the regimes alone would trim the rows that speak against the regimes.
+    far = np.minimum(np.abs(fit.z), np.abs(z)) > np.where(sample.apart, CUT, 2 * CUT)
+    rows = ~_lone(far)
+    scores = _whitened(bulk, residual, weight / pattern**2, x, ridge, rows)
     if discrete:
         return scores
     values = scores.residual if bulk.units else z[rows]
-    return scores.of(np.clip(normal_scores(values), -CLIP, CLIP))
+    return scores.of(np.clip(normal_scores(values / _volatility(values)), -CLIP, CLIP))
+
+
+def _volatility(values: Array, span: int = 15) -> Any:
+    """The local spread, where calm and wild spells clearly alternate: a wild spell would pass
+    for a short regime. It is judged by successive differences, which a shift leaves alone."""
+    jumps = np.abs(np.diff(values, prepend=values[1]))
+    jumps = np.minimum(jumps, 8 * np.median(jumps[:: 1 + len(jumps) // 5000]))
+    centred = jumps - jumps.mean()
+    together = sum(centred[lag:] @ centred[:-lag] for lag in (2, 3, 4)) / (
+        centred @ centred + 1e-300
+    )
+    if len(values) < 4 * span or together < max(0.3, 8 / np.sqrt(len(values))):
+        return 1.0
+    return ndimage.uniform_filter1d(jumps, span) + 0.2 * jumps.mean()
 
 
 def scores_with_regimes(bulk: Bulk) -> Scores:
     """The regimes' own signal plus clipped noise, in residual standard deviations: for dating."""
     model, timeless = bulk.regression, bulk.timeless
     residual, weight = bulk.linearised
-    signal = model.x[:, timeless:] @ bulk.fit.coef[timeless:]
+    signal = bulk.regime_signal
     # A row on the wrong side of a roughly placed break must keep its whole distance.
     reach = CUT / np.sqrt(weight) + np.ptp(signal)
     residual = np.clip(residual, -reach, reach) + signal - signal.mean()
     return _whitened(bulk, residual, weight, model.x[:, :timeless], model.ridge[:timeless], True)
 
 
-def _lone_outliers(z: Array) -> Array:
-    """Outliers that do not come in a run. They say nothing about time."""
-    sign = np.sign(z) * (np.abs(z) > CUT)
-    return np.asarray((sign != 0) & (sign * np.convolve(sign, np.ones(9), "same") < 4))
+def _lone(outlying: Array, span: int = 9) -> Array:
+    """Outliers in no longer a run than chance would give. They say nothing about time."""
+    by_chance = outlying.sum() * special.bdtrc(np.arange(span) - 1, span - 1, outlying.mean())
+    run = int(np.clip(1 + (by_chance > 0.05).sum(), 4, span))
+    return np.asarray(outlying & (np.convolve(outlying, np.ones(span), "same") < run))
 
 
 def _whitened(

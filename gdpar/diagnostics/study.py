@@ -11,11 +11,12 @@ from gdpar.diagnostics import clos, hom
 from gdpar.diagnostics.bulk import Bulk
 from gdpar.diagnostics.changes import weigh_changes
 from gdpar.diagnostics.heaps import without_heaps
-from gdpar.diagnostics.notes import misfit_notes
-from gdpar.diagnostics.outcome_scale import on_log_scale
+from gdpar.diagnostics.notes import misfit_notes, slight_notes
+from gdpar.diagnostics.outcome_scale import on_best_scale
 from gdpar.diagnostics.reg import reg_record
 from gdpar.diagnostics.regimes import Regimes
 from gdpar.diagnostics.response import Measured
+from gdpar.diagnostics.rivals import loglik_with
 from gdpar.diagnostics.sample import Sample
 from gdpar.diagnostics.scores import scores_without_regimes
 from gdpar.diagnostics.timeline import Timeline, learn_bulk
@@ -40,135 +41,119 @@ class Findings:
         return cls(not_assessed(Hom, reason), not_assessed(Reg, reason), not_assessed(Clos, reason))
 
 
+@dataclass(frozen=True)
 class Study:
-    """`level` is the p-value that a Fail needs, once corrected over any other studies."""
-
-    def __init__(
-        self, evidence: Evidence, plan: Plan, seed: int, level: float, n_jobs: int = 1
-    ) -> None:
-        self.evidence, self.plan, self.level, self.n_jobs = evidence, plan, level, n_jobs
-        self.rng = np.random.default_rng(seed)
-        self.notes: list[Note] = []
+    evidence: Evidence
+    plan: Plan
+    rng: np.random.Generator
+    level: float
+    """The p-value that a Fail needs, once corrected over any other studies."""
+    n_jobs: int = 1
 
     def run(self, only_reg: bool = False) -> Findings:
-        evidence, plan = self.evidence, self.plan
-        whole = Sample.of(evidence, self.rng)
+        """REG comes first, so that HOM and CLOS can look within regimes."""
+        evidence, plan, rng = self.evidence, self.plan, self.rng
+        whole = Sample.of(evidence, rng)
         if isinstance(get_family(evidence.family), ZeroModified):
             whole = whole.positives()
         if len(whole) < whole.plain + FEWEST_SPARE:
             return Findings.none(f"too few rows ({len(whole)}) for {whole.plain} coefficients")
-        rough = Bulk.start(whole.at_most(plan.max_rows, self.rng))
-        if isinstance(whole.response, Measured) and rough.fit.dispersion < 1e-8:
+        rough = Bulk.start(whole.at_most(plan.max_rows, rng))
+        if isinstance(whole.response, Measured) and rough.fit.dispersion < 1e-9:
             return Findings.none("the terms reproduce most outcomes exactly")
-        rough, whole = on_log_scale(evidence, rough, whole, self.rng)
-        if len(rough.sample) < len(whole):
-            text = f"Misfit, classes and the tail were studied on {len(rough.sample):,} random rows"
-            self._note("subsample", f"{text}; the scan over time and all labels use every row.")
-        bulk, timeline = learn_bulk(rough, whole, plan.alpha)
+        rough, whole = on_best_scale(evidence, rough, whole, rng)
+        timed, timeline = learn_bulk(rough, whole, plan.alpha, self.level)
         if only_reg:
-            elsewhere = Findings.none("judged with the mean")
-            return replace(elsewhere, reg=self._reg(timeline, bulk.regimes), notes=self.notes)
-        timed = bulk
-        bulk, ordinary, heaps = without_heaps(evidence, bulk, whole, self.rng)
-        self.notes += heaps
-        views = views_of(evidence, bulk, ordinary, plan, self.rng)
-        classes, hom_found, clos_found = self._hom_and_clos(views)
-        reg = self._reg_given_classes(timeline, timed, classes if hom_found.alarmed else None)
-        if (
-            reg.alarmed
-            and hom_found.verdict == Verdict.PASS
-            and not rough.units
-            and hom.dip_test(rough.fit.z)[1] < plan.alpha
-        ):
+            reg = self._reg(timeline, timed.regimes)
+            return replace(Findings.none("judged with the mean"), reg=reg)
+
+        bulk, ordinary, heaps = without_heaps(evidence, timed, whole, rng)
+        views = {view.name: view for view in views_of(evidence, bulk, ordinary, plan, rng)}
+        tails = {name: self._tail(view) for name, view in views.items() if _has_profile(view)}
+        views |= {name: tail.view for name, tail in tails.items()}
+        classes, hom_found = self._hom(views, tails)
+        had_subgroup = any(tail.subgroup for tail in tails.values())
+        if classes:  # the extremes that matter are those of each class
+            within = views[classes.view.name] = hom.within_classes(classes)
+            tails |= {within.name: self._tail(within)} if within.name in tails else {}
+        clos_found = self._clos(tails, few=not views)
+        reg = self._reg_given_classes(timeline, timed.regimes, classes)
+
+        if classes and had_subgroup and not clos_found.alarmed:
+            clos_found = explained(clos_found, "HOM")
+        split = reg.alarmed and hom.dip_test(rough.fit.z)[1] < plan.alpha
+        if split and hom_found.verdict == Verdict.PASS and not hom_found.explained_by:
             hom_found = explained(hom_found, "REG")
-        mended = self.row_bulk or bulk
-        misfit = misfit_notes(evidence, mended, shape=not (hom_found.alarmed or clos_found.alarmed))
-        return Findings(hom_found, reg, clos_found, misfit + self.notes)
+        mended = views["rows"].bulk if "rows" in views else bulk
+        notes = misfit_notes(evidence, mended, shape=not (classes or clos_found.alarmed or heaps))
+        notes += heaps + slight_notes(hom_found, reg, plan, len(rough.sample), len(whole))
+        return Findings(hom_found, reg, clos_found, notes)
 
-    def _note(self, kind: str, text: str) -> None:
-        self.notes.append(Note(kind=kind, text=text))
+    def _tail(self, view: View) -> clos.Tail:
+        views = 2 if self.evidence.table.unit else 1
+        return clos.examine(view, self.plan, self.level / views, self.rng)
 
-    def _hom_and_clos(self, views: list[View]) -> tuple[hom.Classes | None, Hom, Clos]:
-        evidence, plan = self.evidence, self.plan
-        described = [view for view in views if len(view.bulk.sample.covariates) and not view.slope]
-        level = self.level / max(len(described), 1)
-        tails = {view.name: clos.examine(view, plan, level, self.rng) for view in described}
-        views = [tails[view.name].view if view.name in tails else view for view in views]
-        self.row_bulk = next((view.bulk for view in views if not view.of_units), None)
-        few = "too few individuals"
-        tail_record = not_assessed(
-            Clos, few if evidence.covariates and not views else "the model has no covariates"
-        )
-        searchable = [view for view in views if self._can_show_classes(view)]
-        if not searchable:
-            reason = "one yes/no outcome for each individual cannot show classes" if views else few
-            classes, record, freed = None, not_assessed(Hom, reason), False
-        else:
-            # A subgroup is CLOS's to report, so HOM looks at the rest.
-            small = {
-                k: t.members for k, t in tails.items() if 0 < t.members.mean() < LARGEST_SUBGROUP
-            }
-            found = [hom.search(view, plan, small.get(view.name)) for view in searchable]
-            classes, record = hom.strongest(found)[0], hom.hom_record(evidence, found, plan)
-            freed = bool(small) and record.verdict == Verdict.PASS
-            if (
-                record.verdict == Verdict.PASS
-                and min(each.pvalue for each in found) <= plan.fail_level
-            ):
-                self._note(
-                    "lumpy",
-                    "The deviations are lumpy, but the lumps are too close or too small to be sub-populations.",
-                )
-        if not tails:
-            return classes, record, tail_record
-        alarmed = any(tail.subgroup for tail in tails.values())
-        if classes and record.alarmed and classes.view.name in tails:
-            tails[classes.view.name] = clos.examine(
-                hom.within_classes(classes), plan, level, self.rng
-            )
-        tail_record = clos.clos_record(evidence, list(tails.values()), plan, self.rng)
-        if alarmed and record.alarmed and not tail_record.alarmed:
-            tail_record = explained(tail_record, "HOM")
-        if freed and tail_record.alarmed and classes and classes.view.name in small:
-            members = small[classes.view.name]
-            if members.mean() >= plan.min_class_share:
-                record = explained(record, "CLOS")
-        return classes, record, tail_record
+    def _clos(self, tails: dict[str, clos.Tail], few: bool) -> Clos:
+        if tails:
+            return clos.clos_record(self.evidence, list(tails.values()), self.plan, self.rng)
+        if not self.evidence.covariates:
+            return not_assessed(Clos, "the model has no covariates")
+        return not_assessed(Clos, "too few rows" if few else "the covariates do not vary here")
 
-    def _can_show_classes(self, view: View) -> bool:
-        response, y = view.bulk.sample.response, self.evidence.y
-        two_valued = not view.of_units and not ((y > y.min()) & (y < y.max())).any()
-        return not (response.is_binary or two_valued)
+    def _hom(
+        self, views: dict[str, View], tails: dict[str, clos.Tail]
+    ) -> tuple[hom.Classes | None, Hom]:
+        """The record, with its classes if they raise an alarm."""
+        y = self.evidence.y
+        two_valued = not ((y > y.min()) & (y < y.max())).any()
+        usable = [
+            view
+            for view in views.values()
+            if not view.bulk.sample.response.is_binary and (view.of_units or not two_valued)
+        ]
+        if not usable:
+            reason = "one yes/no outcome for each individual cannot show classes"
+            return None, not_assessed(Hom, reason if views else "too few rows")
+        found, cleared = zip(*(self._classes(view, tails.get(view.name)) for view in usable))
+        record = hom.hom_record(self.evidence, list(found), self.plan)
+        if record.alarmed:
+            return hom.strongest(list(found))[0], record
+        return None, explained(record, "CLOS") if any(cleared) else record
+
+    def _classes(self, view: View, tail: clos.Tail | None) -> tuple[hom.Classes, bool]:
+        """A subgroup is CLOS's to report, so HOM looks at the rest, unless the subgroup is the
+        visible end of a large class. Also says whether it would have passed for a class."""
+        if tail is None or tail.subgroup is None:
+            return hom.search(view, self.plan), False
+        alarm, share = False, tail.members.mean()
+        if share >= self.plan.min_class_share:
+            everyone = hom.search(view, self.plan)
+            alarm = judge(everyone.pvalue, everyone.size, self.plan) != Verdict.PASS
+            smallest = everyone.best.found.membership[0].mean(axis=1).min()
+            better = everyone.best.loglik > loglik_with(view.bulk, tail.subgroup)
+            if alarm and max(share, smallest * better) >= LARGEST_SUBGROUP:
+                return everyone, False
+        return hom.search(view, self.plan, tail.members), alarm
 
     def _reg(self, timeline: Timeline | None, regimes: Regimes) -> Reg:
-        record = reg_record(self.evidence, timeline, regimes, self.plan, self.n_jobs)
-        if (
-            record.verdict == Verdict.PASS
-            and record.size
-            and (record.pvalue or 0) <= self.plan.alpha
-        ):
-            self._note(
-                "slight",
-                f"There is a change over time, but of only {record.size:.2g} sd: too small to matter.",
-            )
-        return record
+        return reg_record(self.evidence, timeline, regimes, self.plan, self.n_jobs)
 
     def _reg_given_classes(
-        self, timeline: Timeline | None, bulk: Bulk, classes: hom.Classes | None
+        self, timeline: Timeline | None, regimes: Regimes, classes: hom.Classes | None
     ) -> Reg:
         """A change in the mix of classes moves the reference too, and HOM's remedy removes it."""
-        plan = self.plan
-        if (
-            timeline
-            and classes
-            and not classes.view.of_units
-            and judge(timeline.pvalue, timeline.size, plan) != Verdict.PASS
-        ):
+        failed = timeline and judge(timeline.pvalue, timeline.size, self.plan) == Verdict.FAIL
+        if timeline and failed and classes and not classes.view.of_units:
             labels = classes.best.found.joint[0].argmax(axis=0)
             free = classes.bulk.regression.x[:, classes.best.mixture.free[0]]
-            columns = np.hstack([free * (labels == k)[:, None] for k in range(1, labels.max() + 1)])
+            others = range(1, classes.best.mixture.classes)
+            columns = np.hstack([free * (labels == k)[:, None] for k in others])
             weighed = weigh_changes(scores_without_regimes(classes.bulk, columns))
             within = replace(timeline, weighed=weighed, places=[], size=0.0)
-            if weighed and within.pvalue > plan.fail_level >= timeline.pvalue:
+            if weighed and within.pvalue > self.plan.fail_level:
                 return explained(self._reg(within, Regimes()), "HOM")
-        return self._reg(timeline, bulk.regimes)
+        return self._reg(timeline, regimes)
+
+
+def _has_profile(view: View) -> bool:
+    return len(view.bulk.sample.covariates) > 0 and not view.slope

@@ -1,4 +1,4 @@
-"""Who belongs to an outlying subgroup, and whether a bend or a wider spread explains them."""
+"""Who belongs to an outlying subgroup."""
 
 from dataclasses import dataclass, replace
 
@@ -6,18 +6,16 @@ import numpy as np
 from scipy import special
 
 from gdpar.core.arrays import Array, standardise
-from gdpar.diagnostics.bulk import Bulk
 from gdpar.diagnostics.covariates import Covariates
 from gdpar.diagnostics.regression import CUT
-from gdpar.diagnostics.response import Measured
 from gdpar.model.families.continuous import HALF_LOG_2PI
 
 FEWEST_MEMBERS = 3
 # The members' mean must differ from the bulk's by this many sd in some direction.
 LEAST_PROFILE = 0.5
-# In log likelihood: what a subgroup must add, and what each further repair of a rival costs.
+# In log likelihood: what a subgroup must add to stray rows alone, and to a long tail.
 LEAST_GAIN = 4.0
-REPAIR_COST = 6.0
+LEAST_PEAK = 1.5
 
 
 @dataclass(frozen=True)
@@ -30,16 +28,21 @@ class Subgroup:
     spread: float
     bulk_spread: float
     stray: float
+    tail: bool = False
+    """The rival shape: no peak of its own, but a long tail from the bulk toward `centre`."""
 
     def parts(self, covariates: Covariates, z: Array) -> Array:
         """Log densities of each row as one of the bulk, of the subgroup and of the strays."""
         logit = _features(covariates, self.columns) @ self.gate
         outside = special.log_expit(-logit)
+        own = normal(z, self.centre, self.spread)
+        if self.tail:
+            own = np.where(z * self.centre > 0, -z / self.centre, -50) - np.log(abs(self.centre))
         return np.array(
             [
-                outside + np.log1p(-self.stray) + _normal(z, 0.0, self.bulk_spread),
-                outside + logit + _normal(z, self.centre, self.spread),
-                outside + np.log(self.stray) + _wide(z),
+                outside + np.log1p(-self.stray) + normal(z, 0.0, self.bulk_spread),
+                outside + logit + own,
+                outside + np.log(self.stray) + wide(z),
             ]
         )
 
@@ -47,12 +50,33 @@ class Subgroup:
         bulk, own, stray = self.parts(covariates, z)
         return np.asarray((own > np.logaddexp(bulk, stray)) & (np.abs(z) > 1.5))
 
+    def fit(
+        self, covariates: Covariates, z: Array, chances: Array
+    ) -> tuple["Subgroup", Array, float]:
+        """EM from each row's chances of being in the three parts; also the log likelihood."""
+        model, x = self, _features(covariates, self.columns)
+        for _ in range(10):
+            bulk, own, stray = chances + 1e-12
+            centre = float(np.average(z, weights=own))
+            model = replace(
+                model,
+                gate=_logistic(x, own, model.gate, 1),
+                centre=centre or 1e-9,
+                spread=max(float(np.sqrt(np.average((z - centre) ** 2, weights=own))), 0.7),
+                bulk_spread=max(float(np.sqrt(np.average(z**2, weights=bulk))), 0.3),
+                stray=float(np.clip(stray.mean(), 1e-3, 0.2)),
+            )
+            parts = model.parts(covariates, z)
+            loglik = np.logaddexp.reduce(parts)
+            chances = np.exp(parts - loglik)
+        return model, chances, float(loglik.sum())
 
-def _normal(z: Array, centre: float, spread: float) -> Array:
+
+def normal(z: Array, centre: float, spread: float) -> Array:
     return np.asarray(-0.5 * ((z - centre) / spread) ** 2 - np.log(spread) - HALF_LOG_2PI)
 
 
-def _wide(z: Array) -> Array:
+def wide(z: Array) -> Array:
     return np.asarray(-np.log(4 * np.pi * (1 + (z / 4) ** 2)))
 
 
@@ -69,37 +93,26 @@ def find_subgroup(covariates: Covariates, z: Array) -> tuple[Subgroup, float] | 
     if not seeds:
         return None
     seed = max(seeds, key=lambda rows: profile_size(covariates, rows) * np.sqrt(rows.sum()))
-    shift = np.abs(covariates.x[seed].mean(axis=0))
-    columns = np.argsort(-shift)[: max(1, min(5, int((shift > 2 / np.sqrt(seed.sum())).sum())))]
+    gaps = _gaps(covariates, seed)
+    columns = np.argsort(-gaps)[: max(1, min(5, int((gaps > 2 / np.sqrt(seed.sum())).sum())))]
     x = _features(covariates, columns)
-    gate = np.append(special.logit(seed.mean()), np.zeros(x.shape[1] - 1))
+    gate = _logistic(x, seed * 1.0, np.append(special.logit(seed.mean()), x[0, 1:] * 0), 6)
     # Rows that the profile does not expect start as strays, so they cannot blur the subgroup.
-    gate = _logistic(x, seed * 1.0, gate, 6)
     expected = special.expit(x @ gate)
     own = seed * np.minimum(expected / np.median(expected[seed]), 1)
-    chances = np.array([~far, own, far - own])
-    for _ in range(10):
-        bulk, own, stray = chances + 1e-12
-        centre = np.average(z, weights=own)
-        model = Subgroup(
-            columns,
-            gate := _logistic(x, own, gate, 1),
-            float(centre),
-            max(float(np.sqrt(np.average((z - centre) ** 2, weights=own))), 0.7),
-            max(float(np.sqrt(np.average(z**2, weights=bulk))), 0.3),
-            float(np.clip(stray.mean(), 1e-3, 0.2)),
-        )
-        parts = model.parts(covariates, z)
-        loglik = np.logaddexp.reduce(parts)
-        chances = np.exp(parts - loglik)
-    members = model.members(covariates, z)
-    gain = float(loglik.sum()) - _without_subgroup(z)
+    distance = np.abs(z - np.median(z[seed]))
+    own *= distance <= 5 * max(np.median(distance[seed]), 0.7)  # nor can typing errors
+    start = Subgroup(columns, gate, 0.0, 1.0, 1.0, 0.01)
+    model, chances, loglik = start.fit(covariates, z, np.array([~far, own, far - own]))
+    members, gain = model.members(covariates, z), loglik - without_subgroup(z)
     if members.sum() < FEWEST_MEMBERS or members.mean() > 0.4 or gain < LEAST_GAIN:
         return None
     outlying = _departure(covariates, z, members) >= 0.9 * CUT * model.bulk_spread
-    return (
-        (model, gain) if outlying and profile_size(covariates, members) >= LEAST_PROFILE else None
-    )
+    if not outlying or profile_size(covariates, members) < LEAST_PROFILE:
+        return None
+    # Skew that is stronger in one corner of the covariates gives a tail there, but no peak.
+    tail = replace(model, tail=True).fit(covariates, z, chances)[2]
+    return (model, gain) if loglik - tail > LEAST_PEAK else None
 
 
 def _departure(covariates: Covariates, z: Array, members: Array) -> float:
@@ -121,10 +134,10 @@ def _logistic(x: Array, target: Array, coef: Array, steps: int) -> Array:
     return coef
 
 
-def _without_subgroup(z: Array) -> float:
+def without_subgroup(z: Array) -> float:
     spread, share = 1.0, 0.03
     for _ in range(8):
-        own, stray = np.log1p(-share) + _normal(z, 0.0, spread), np.log(share) + _wide(z)
+        own, stray = np.log1p(-share) + normal(z, 0.0, spread), np.log(share) + wide(z)
         loglik = np.logaddexp(own, stray)
         belongs = np.exp(own - loglik) + 1e-12
         spread = max(float(np.sqrt(np.average(z**2, weights=belongs))), 0.3)
@@ -132,54 +145,14 @@ def _without_subgroup(z: Array) -> float:
     return float(loglik.sum())
 
 
+def _gaps(covariates: Covariates, members: Array) -> Array:
+    """How far the members are from the rest in each covariate: by mean, or by a narrow range."""
+    inside = covariates.x[members]
+    narrow = np.maximum(0.8 - inside.std(axis=0), 0) * covariates.continuous * (len(inside) >= 15)
+    return np.asarray(np.hypot(inside.mean(axis=0) - covariates.x[~members].mean(axis=0), narrow))
+
+
 def profile_size(covariates: Covariates, members: Array) -> float:
-    """The largest standardised gap between the members' covariate means and the rest's, less
-    what chance would give."""
-    gap = covariates.x[members].mean(axis=0) - covariates.x[~members].mean(axis=0)
-    chance = 1 / members.sum()
-    return float(np.sqrt(max((gap**2).max() - chance, (gap**2 - chance).sum() / 2, 0)))
-
-
-def rival(bulk: Bulk, members: Array, gain: float) -> Bulk | None:
-    """A model of one population that describes the members about as well as a subgroup does.
-
-    The bulk was mended without them. A bend in a tail, a rare interaction or a noisy corner
-    then looks like a subgroup, until the members too may shape the mean and the spread. A
-    cluster that a gap cuts off from the other rows gets no such say.
-    """
-    apart = bulk.sample.apart
-    if apart[members].mean() > 0.5:
-        return None
-    # A flexible model has seen the members, so its prediction would explain anything.
-    blind = (
-        bulk
-        if any(r.kind == "hint" for r in bulk.repairs)
-        else replace(bulk, sample=replace(bulk.sample, hint=None))
-    )
-    rows = (bulk.fit.kept | members) & ~(apart & ~bulk.fit.kept)
-    bent = blind.refit(rows).repaired(rows, FEWEST_MEMBERS)
-    options = [bent.respread(), bulk.respread(window=8.0)]
-
-    def merit(other: Bulk) -> float:
-        terms = (
-            len(other.repairs)
-            + len(other.spread.terms)
-            - len(bulk.repairs)
-            - len(bulk.spread.terms)
-        )
-        return _loglik(other) - REPAIR_COST * max(terms - 1, 0)
-
-    best = max(options, key=merit)
-    return best if merit(best) + LEAST_GAIN > _loglik(bulk) + gain else None
-
-
-def _loglik(bulk: Bulk) -> float:
-    """On the outcome's scale, with deviations shaped as in the subgroup's own comparison."""
-    response, fit, pattern = bulk.sample.response, bulk.fit, bulk.regression.pattern
-    z = response.z(fit.eta, fit.dispersion) / pattern
-    if isinstance(response, Measured):
-        stretch = np.log(bulk.linearised[1]) / 2
-    else:  # beyond the range of a quantile residual, a row counts as a stray
-        exact = np.abs(z * pattern) < 7.9
-        stretch = np.where(exact, bulk.loglik() - _normal(z, 0, 1), bulk.stray_loglik() - _wide(z))
-    return _without_subgroup(z) + float(stretch.sum())
+    """The largest gap between the members' covariates and the rest's, less what chance gives."""
+    excess = _gaps(covariates, members) ** 2 - 1 / members.sum()
+    return float(np.sqrt(max(excess.max(), excess.sum() / 2, 0)))

@@ -32,38 +32,66 @@ class Timeline:
         return combined(self.weighed)
 
 
-def learn_bulk(rough: Bulk, full: Sample, alpha: float) -> tuple[Bulk, Timeline | None]:
-    """The mended bulk with any regimes in it, and the scans of all rows that decided them."""
-    if full.time is None or full.time[0] == full.time[-1]:
+def learn_bulk(
+    rough: Bulk, full: Sample, alpha: float, level: float
+) -> tuple[Bulk, Timeline | None]:
+    """The mended bulk with any regimes in it, and the scans of all rows that decided them.
+
+    `level` is the p-value that a Fail needs.
+    """
+    if full.time is None or not (first := _Scan.of(rough, rough.sample)).weighed:
         return rough.mended(), None
     # Mend with the likeliest break in the model. A real break then asks for no bend, while a
     # real bend is still found, and takes the false break away.
-    scores = scores_without_regimes(rough)
-    weighed = weigh_changes(scores)
-    if not weighed:
-        return rough.mended(), None
-    suspect = min(weighed, key=lambda w: w.naive / w.change.share)
-    bulk = rough
-    if suspect.naive / suspect.change.share < 0.1:
-        bulk = _with_regimes(rough, regimes_of(scores, suspect.change))
+    suspect = min(first.weighed, key=lambda w: w.naive / w.change.share)
+    likely = suspect.naive / suspect.change.share < 0.1
+    bulk = _with_regimes(rough, regimes_of(first.scores, suspect.change) if likely else Regimes())
     bulk = bulk.mended()
-    if bulk is not rough or len(full) > len(bulk.sample):
-        scores = scores_without_regimes(bulk.on(full))
-        weighed = weigh_changes(scores) or weighed
+    scan = first if bulk is rough and len(full) == len(rough.sample) else _Scan.of(bulk, full)
+    if scan.pvalue <= alpha and bulk.regimes and (plain := rough.mended()).repairs:
+        # In a small sample the break can hide the bend instead; then the better fit decides.
+        rival = _Scan.of(plain, full)
+        if rival.pvalue > scan.pvalue and _merit(plain) > _merit(bulk):
+            bulk, scan = plain, rival
+    scores, weighed = scan.scores, scan.weighed or first.weighed
     best = weighed[0]
-    if combined(weighed) > alpha:
+    if scan.pvalue > alpha:
         series = Series.of(scores.residual, scores.x[:, 0] / scores.x[:, 0].mean(), scores.time)
         variance = best.inflation.factor * float(np.mean(scores.residual**2))
-        timeline = Timeline(scores, weighed, series, variance, [])
-        return _with_regimes(bulk, Regimes()) if bulk.regimes else bulk, timeline
+        return _with_regimes(bulk, Regimes()), Timeline(scores, weighed, series, variance, [])
     regimes = regimes_of(scores, best.change)
-    if regimes != bulk.regimes:
-        bulk = _with_regimes(bulk, regimes)
+    bulk = _with_regimes(bulk, regimes)
     series, inflation, places = _date(bulk.on(full), best)
     bulk = _with_regimes(bulk, replace(regimes, starts=tuple(series.time[places].tolist())))
     bulk = _with_changed_slopes(bulk)
     bulk = bulk.mended() if len(places) > len(regimes.starts) else bulk
+    if level < scan.pvalue < 1e-3:
+        # Ranks cap the evidence that few rows can give, which matters among a thousand groups.
+        sharper = weigh_changes(scores_with_regimes(bulk.on(full)))
+        weighed = min(weighed, sharper or weighed, key=combined)
     return bulk, Timeline(scores, weighed, series, inflation, places, _size(bulk))
+
+
+@dataclass(frozen=True)
+class _Scan:
+    scores: Scores
+    weighed: list[Weighed]
+
+    @classmethod
+    def of(cls, bulk: Bulk, sample: Sample) -> "_Scan":
+        scores = scores_without_regimes(bulk.on(sample))
+        return cls(scores, weigh_changes(scores))
+
+    @property
+    def pvalue(self) -> float:
+        return combined(self.weighed) if self.weighed else 1.0
+
+
+def _merit(bulk: Bulk) -> float:
+    """The log likelihood, less BIC's price for each coefficient, knot and break."""
+    searched = len(bulk.repairs) + len(bulk.spread.terms) + len(bulk.regimes.starts)
+    price = (bulk.regression.x.shape[1] + searched) * np.log(len(bulk.sample)) / 2
+    return float(bulk.robust_loglik().sum() - price)
 
 
 def _with_regimes(bulk: Bulk, regimes: Regimes) -> Bulk:
@@ -114,9 +142,8 @@ def _with_changed_slopes(bulk: Bulk) -> Bulk:
 
 def _size(bulk: Bulk) -> float:
     """The largest root mean square by which a regime departs from what the others imply."""
-    sample, timeless = bulk.sample, bulk.timeless
+    sample, signal = bulk.sample, bulk.regime_signal
     assert sample.time is not None
-    signal = bulk.regression.x[:, timeless:] @ bulk.fit.coef[timeless:]
     x, labels = sample.x[:, bulk.regimes.changed], bulk.regimes.labels(sample.time)
 
     def departure(own: Array) -> float:

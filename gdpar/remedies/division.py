@@ -77,7 +77,7 @@ def crossed(parts: list[Coded], name: str) -> Coded:
         return Coded(name, parts[0].codes, parts[0].labels)
     cells, codes = np.unique(np.column_stack([p.codes for p in parts]), axis=0, return_inverse=True)
     labels = [
-        ", ".join(filter(None, (words.label(part.labels[code]) for part, code in zip(parts, cell))))
+        " / ".join(filter(None, (words.label(part.labels[code]) for part, code in zip(parts, cell))))
         for cell in cells
     ]
     return Coded(name, codes.ravel(), pd.Index(labels))
