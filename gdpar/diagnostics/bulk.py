@@ -4,6 +4,7 @@ Everything here is learned from rows that agree with the fit so far, so it follo
 along a continuum but cannot swallow a subgroup.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -62,6 +63,11 @@ class Bulk:
         return self.sample.x.shape[1] + len(self.repairs)
 
     @property
+    def mendings(self) -> int:
+        """How many terms the mean and the spread have gained."""
+        return len(self.repairs) + len(self.spread.terms)
+
+    @property
     def regime_signal(self) -> Array:
         """What the regimes add to each row's fitted mean."""
         return self.regression.x[:, self.timeless :] @ self.fit.coef[self.timeless :]
@@ -85,11 +91,18 @@ class Bulk:
         fit = regression.settle(eta, self.fit.dispersion, kept, CUT, new.barred)
         return replace(new, regression=regression, fit=fit)
 
-    def repaired(self, rows: Array, fewest: int) -> "Bulk":
+    def repaired(self, rows: Array, fewest: int, offered: Sequence[Repair] = ()) -> "Bulk":
         """With the terms of the mean that some rows call for."""
         (residual, weight), model = self.linearised, self.regression
         found = find_repairs(
-            self.sample, model.x, model.ridge, residual, weight * rows, fewest, self.repairs
+            self.sample,
+            model.x,
+            model.ridge,
+            residual,
+            weight * rows,
+            fewest,
+            self.repairs,
+            offered,
         )
         return self.refit(rows, repairs=(*self.repairs, *found)) if found else self
 
@@ -105,13 +118,13 @@ class Bulk:
         """Mend the mean and the spread in turn, until the bulk asks for nothing more."""
         bulk, fewest = self, max(8, min(len(self.sample) // 40, 60))
         for _ in range(5):
-            before = len(bulk.repairs) + len(bulk.spread.terms)
+            before = bulk.mendings
             for _ in range(4):  # each mended fit takes in more of a bent tail
                 earlier, bulk = bulk, bulk.repaired(bulk.fit.kept, fewest)
                 if bulk is earlier:
                     break
             bulk = bulk.respread()
-            if len(bulk.repairs) + len(bulk.spread.terms) == before:
+            if bulk.mendings == before:
                 break
         return bulk._given_units() if bulk.units and bulk.repairs else bulk
 

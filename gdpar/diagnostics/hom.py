@@ -78,19 +78,29 @@ def strongest(found: list[Classes]) -> tuple[Classes, float]:
 def within_classes(classes: Classes) -> View:
     """The view after HOM's remedy: each individual is measured from its nearest class."""
     view, mixture = classes.view, classes.best.mixture
-    bulk = view.everyone(classes.bulk)
-    found, response = Fitter(bulk).expect(mixture), bulk.sample.response
-    z = np.array([response.z(*fit) for fit in zip(found.eta[0], found.dispersion[0])])
-    nearest = np.abs(z).argmin(axis=0)
-    departures = found.eta[0] - found.eta[0].mean(axis=0)
-    shift = departures[nearest, np.arange(len(nearest))]
-    own = replace(view.whole.response, offset=view.whole.response.offset + shift)
-    if isinstance(own, Measured):
-        widths = mixture.dispersion[0, :, 0]
-        own = replace(own, spread=own.spread * widths[nearest] / widths.mean())
-    whole = replace(view.whole, response=own)
-    searched = whole.take(np.flatnonzero(np.isin(whole.rows, view.bulk.sample.rows)))
-    return replace(view.with_bulk(Bulk.start(searched, bulk.regimes).mended()), whole=whole)
+    found = Fitter(everyone := view.everyone(classes.bulk)).expect(mixture)
+    middle, widths = found.eta[0].mean(axis=0), mixture.dispersion[0, :, 0]
+    departures, response = found.eta[0] - middle, everyone.sample.response
+    searched = np.flatnonzero(np.isin(view.whole.rows, view.bulk.sample.rows))
+    before = None
+    for _ in range(3):  # a better mean can move individuals to another class, and so on
+        z = [
+            response.z(middle + shift, width)
+            for shift, width in zip(departures, found.dispersion[0])
+        ]
+        nearest = np.abs(z).argmin(axis=0)
+        if before is not None and np.mean(nearest != before) < 0.003:
+            break
+        offset = view.whole.response.offset + departures[nearest, np.arange(len(nearest))]
+        own = replace(view.whole.response, offset=offset)
+        if isinstance(own, Measured):
+            own = replace(own, spread=own.spread * widths[nearest] / widths.mean())
+        whole = replace(view.whole, response=own)
+        bulk = Bulk.start(whole.take(searched), everyone.regimes).mended()
+        if not bulk.repairs:
+            break
+        middle, before = bulk.on(whole).fit.eta, nearest
+    return replace(view.with_bulk(bulk), whole=whole)
 
 
 def hom_record(evidence: Evidence, found: list[Classes], plan: Plan) -> Hom:

@@ -23,8 +23,7 @@ def on_best_scale(
     if get_family(evidence.family).link != "identity" or evidence.offset is not None or y.min() < 0:
         return rough, whole
     assert isinstance(response, Measured)
-    size, level = np.minimum(np.abs(rough.fit.z), 4), rough.fit.eta
-    if standardise(size) @ standardise(level) < 3 * np.sqrt(len(size)):
+    if not _grows_with_the_mean(rough) or not _grows_with_the_mean(mended := rough.mended()):
         return rough, whole
     rows = np.searchsorted(whole.rows, rough.sample.rows)
     # Each option comes with the log of what turns its density into one for y.
@@ -35,12 +34,17 @@ def on_best_scale(
     if y.min() <= 1 and not (y % 1).any():
         options.append((Counted(y, np.zeros(len(y)), rng.random(len(y))), 0.0))
     best = rough, whole
-    if options:
-        bar = rough.mended().robust_loglik().sum() - len(rows) * np.log(response.scale)
-        bar += max(CLEAR_GAIN, 0.02 * len(rows))
+    bar = mended.robust_loglik().sum() - len(rows) * np.log(response.scale)
+    bar += max(CLEAR_GAIN, 0.02 * len(rows))
     for other, jacobian in options:
         sample = replace(rough.sample, response=other.take(rows), effects=None)
         bulk = Bulk.start(sample, rough.regimes)
         if (loglik := bulk.mended().robust_loglik().sum() + jacobian) > bar:
             best, bar = (bulk, replace(whole, response=other)), loglik
     return best
+
+
+def _grows_with_the_mean(bulk: Bulk) -> bool:
+    size = np.abs(bulk.linearised[0])
+    size = np.minimum(size, 6 * np.median(size))
+    return bool(standardise(size) @ standardise(bulk.fit.eta) > 3 * np.sqrt(len(size)))

@@ -1,6 +1,6 @@
 """Terms that the formula left out of the mean: bends, steps, interactions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -17,13 +17,15 @@ SMALLEST_STEP_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Repair:
-    kind: Literal["power", "bend", "step", "product", "hint"]
+    kind: Literal["power", "bend", "step", "product", "corner", "hint"]
     columns: tuple[int, ...] = ()
     """Of the covariates."""
     at: float = 0.0
     """The knot of a bend or step, or the exponent of a power."""
     times: int | None = None
     """A further covariate that multiplies it."""
+    direction: tuple[float, ...] = ()
+    """A corner is a bend along this combination of its columns."""
 
     @property
     def involved(self) -> tuple[int, ...]:
@@ -35,6 +37,9 @@ class Repair:
         if self.kind == "hint":
             assert sample.hint is not None
             return sample.hint
+        if self.kind == "corner":
+            along = sample.covariates.x[:, self.columns] @ self.direction
+            return np.asarray(np.maximum(along - self.at, 0))
         x = sample.covariates.x[:, self.columns[0]]
         if self.kind == "product":
             return np.asarray(x * sample.covariates.x[:, self.columns[1]])
@@ -51,6 +56,7 @@ def find_repairs(
     weight: Array,
     fewest: int,
     known: tuple[Repair, ...],
+    offered: Sequence[Repair] = (),
 ) -> list[Repair]:
     """Forward selection on the rows with weight. A bend needs `fewest` rows on either side."""
     root, used = np.sqrt(weight), int((weight > 0).sum())
@@ -63,7 +69,7 @@ def find_repairs(
     found: list[Repair] = []
     while len(known) + len(found) < MOST_TERMS and used - basis.shape[1] > max(15, used / 2):
         options = list(_candidates(sample, basis, left, root, fewest))
-        options += _modulated(sample, [*known, *found], left * root)
+        options += [*offered, *_modulated(sample, [*known, *found], left * root)]
         if not options:
             break
         columns = np.column_stack([option.values(sample) for option in options]) * root[:, None]
@@ -80,7 +86,7 @@ def find_repairs(
         )
         gain = np.where(new > 1e-7 * length, pull**2 / (variance + 1e-300), 0)
         fit = pull**2 / (new + 1e-300) / (left @ left / used + 1e-300)
-        knots = np.array([option.kind in ("bend", "step") for option in options])
+        knots = np.array([option.kind in ("bend", "step", "corner") for option in options])
         supported = gain > (threshold + 3 * knots) * (1 + 8 / (used - basis.shape[1]))
         if not supported.any():
             break
@@ -113,6 +119,20 @@ def _candidates(
     for flat in np.argsort(-strength, axis=None)[:6]:
         if strength.flat[flat] > 0:
             yield Repair("product", divmod(int(flat), len(covariates)))
+
+
+def corners(sample: Sample, members: Array, fewest: int) -> list[Repair]:
+    """Bends toward the corner of the covariates where some rows lie, at a range of depths."""
+    x = sample.covariates.x
+    centre = x[members].mean(axis=0) * sample.covariates.continuous
+    leading = [int(j) for j in np.argsort(-np.abs(centre))[:3] if abs(centre[j]) > 0.3]
+    found = []
+    for columns in (tuple(leading[:size]) for size in range(2, len(leading) + 1)):
+        for direction in (centre[list(columns)], np.sign(centre[list(columns)])):
+            along = np.sort(x[:, columns] @ direction)[::-1]
+            depths = np.geomspace(min(fewest, len(x) // 3), len(x) // 2, 8).astype(int)
+            found += [Repair("corner", columns, along[k], None, tuple(direction)) for k in depths]
+    return found
 
 
 def _modulated(sample: Sample, repairs: list[Repair], pull: Array) -> Iterator[Repair]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from gdpar.core.arrays import Array
 from gdpar.diagnostics.bulk import Bulk
+from gdpar.diagnostics.repairs import Repair, corners
 from gdpar.diagnostics.response import Measured
 from gdpar.diagnostics.subgroup import (
     LEAST_GAIN,
@@ -30,27 +31,19 @@ def one_population(bulk: Bulk, members: Array, gain: float) -> Bulk | None:
     if apart[members].mean() > 0.5:
         return None
     # A flexible model has seen the members, so its prediction would explain anything.
-    blind = (
-        bulk
-        if any(r.kind == "hint" for r in bulk.repairs)
-        else replace(bulk, sample=replace(bulk.sample, hint=None))
-    )
+    blind = bulk
+    if Repair("hint") not in bulk.repairs:
+        blind = replace(bulk, sample=replace(bulk.sample, hint=None))
     rows = (bulk.fit.kept | members) & ~(apart & ~bulk.fit.kept)
     # A real bend also passes through rows that are not yet outlying.
-    bent = blind.refit(rows).repaired(rows, int(1.2 * members.sum()) + 3)
+    fewest = int(1.2 * members.sum()) + 3
+    bent = blind.refit(rows).repaired(rows, fewest, corners(bulk.sample, members, fewest))
     options = [bent.respread(), bulk.respread(window=8.0)]
 
-    def merit(other: Bulk) -> float:
-        terms = (
-            len(other.repairs)
-            + len(other.spread.terms)
-            - len(bulk.repairs)
-            - len(bulk.spread.terms)
-        )
-        return _loglik(other) - REPAIR_COST * max(terms - 1, 0)
-
-    best = max(options, key=merit)
-    return best if merit(best) + LEAST_GAIN > _loglik(bulk) + gain else None
+    # Its first new term is free, as the subgroup's own parameters are.
+    best = max(options, key=_merit)
+    free = REPAIR_COST * (best.mendings > bulk.mendings)
+    return best if _merit(best) + free + LEAST_GAIN > _merit(bulk) + gain else None
 
 
 def swallowed(bulk: Bulk) -> Bulk | None:
@@ -77,7 +70,7 @@ def loglik_with(bulk: Bulk, subgroup: Subgroup) -> float:
 
 
 def _merit(bulk: Bulk) -> float:
-    return _loglik(bulk) - REPAIR_COST * (len(bulk.repairs) + len(bulk.spread.terms))
+    return _loglik(bulk) - REPAIR_COST * bulk.mendings
 
 
 def best_subgroup(bulk: Bulk, subgroup: Subgroup) -> tuple[Bulk, Subgroup]:

@@ -89,7 +89,7 @@ class _Scan:
 
 def _merit(bulk: Bulk) -> float:
     """The log likelihood, less BIC's price for each coefficient, knot and break."""
-    searched = len(bulk.repairs) + len(bulk.spread.terms) + len(bulk.regimes.starts)
+    searched = bulk.mendings + len(bulk.regimes.starts)
     price = (bulk.regression.x.shape[1] + searched) * np.log(len(bulk.sample)) / 2
     return float(bulk.robust_loglik().sum() - price)
 
@@ -97,7 +97,7 @@ def _merit(bulk: Bulk) -> float:
 def _with_regimes(bulk: Bulk, regimes: Regimes) -> Bulk:
     if regimes == bulk.regimes:
         return bulk
-    if not (bulk.repairs or bulk.spread.terms):
+    if not bulk.mendings:
         return Bulk.start(bulk.sample, regimes)
     # The rows of a short regime were outliers until now; those that come in runs get back in.
     outlying = np.convolve(~bulk.fit.kept, np.ones(5), "same") >= 3

@@ -60,7 +60,7 @@ def views_of(
     evidence: Evidence, bulk: Bulk, whole: Sample, plan: Plan, rng: np.random.Generator
 ) -> list[View]:
     response, rows = bulk.sample.response, bulk.sample.rows
-    as_fitted = not (bulk.repairs or bulk.regimes or bulk.spread.terms)
+    as_fitted = not (bulk.mendings or bulk.regimes)
     view = View("rows", bulk, whole, np.arange(len(evidence)))
     if isinstance(response, Measured) and not response.logged:
         view = replace(view, uncertainty=evidence.theta_se / response.scale / bulk.fit.dispersion)

@@ -1,8 +1,10 @@
 """One parameter's right side as centred, scaled columns that can be rebuilt on new rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from gdpar.core.arrays import Array
 from gdpar.core.columns import is_factor
@@ -36,11 +38,8 @@ class Smooth:
             return np.asarray(table.frame[self.level[0]] == self.level[1], float)
         return self.by.apply(table) / self.by_scale if self.by else None
 
-    def fill(self, out: Array, table: Table) -> None:
-        values, by = self.variable.apply(table), self.multiplier(table)
-        for start in range(0, len(values), CHUNK):
-            rows = slice(start, start + CHUNK)
-            out[rows] = self.spline(values[rows]) * (1 if by is None else by[rows, None])
+    def interpolation(self, table: Table) -> csr_array:
+        return self.spline.interpolation(self.variable.apply(table), self.multiplier(table))
 
 
 @dataclass(frozen=True)
@@ -80,36 +79,32 @@ class Design:
                 width += size
         check_cells(len(table), width)
         offsets = [Expression.learn(text, table)[0] for text in side.offsets]
-        design = cls(
-            blocks, offsets, side.basis, bool(table.group), np.zeros(width), np.ones(width)
-        )
-        for block in blocks:
-            if isinstance(block.source, Terms):
-                plain = known[block.component]
-                _check_varies(plain, block.source.names)
-                design.centre[block.columns] = plain.mean(axis=0)
-                design.scale[block.columns] = plain.std(axis=0)
-        x = design._columns(table, known)
-        # Plain columns are centred already; what is left of their mean is rounding.
-        leftover = np.ones(len(x)) @ x / len(x)
-        x -= leftover
-        return replace(design, centre=design.centre + leftover * design.scale), x
+        centre, scale = np.zeros(width), np.ones(width)
+        parts = [_evaluate(block, table, known) for block in blocks]
+        for block, part in zip(blocks, parts):
+            if isinstance(block.source, Smooth):
+                mass = np.bincount(part.indices, part.data, part.shape[1])
+                centre[block.columns] = mass @ block.source.spline.table / len(table)
+            else:
+                centre[block.columns], scale[block.columns] = _moments(part, block.source.names)
+        design = cls(blocks, offsets, side.basis, bool(table.group), centre, scale)
+        return design, design._columns(parts, len(table))
 
     def apply(self, table: Table) -> Array:
-        x = self._columns(table, {})
-        x -= np.where(self.penalised, self.centre, 0)
-        return x
+        known: dict[str, Array] = {}
+        return self._columns([_evaluate(b, table, known) for b in self.blocks], len(table))
 
-    def _columns(self, table: Table, known: dict[str, Array]) -> Array:
-        x = np.empty((len(table), len(self.centre)))
-        for block in self.blocks:
-            at = block.columns
-            if isinstance(block.source, Smooth):
-                block.source.fill(x[:, at], table)
-                continue
-            if block.component not in known:
-                known[block.component] = block.source.apply(table)
-            x[:, at] = (known[block.component] - self.centre[at]) / self.scale[at]
+    def _columns(self, parts: list[Any], n: int) -> Array:
+        x = np.empty((n, len(self.centre)))
+        for rows in (slice(start, start + CHUNK) for start in range(0, n, CHUNK)):
+            for block, part in zip(self.blocks, parts):
+                at = block.columns
+                if isinstance(block.source, Smooth):
+                    np.subtract(
+                        part[rows] @ block.source.spline.table, self.centre[at], x[rows, at]
+                    )
+                else:
+                    np.divide(part[rows] - self.centre[at], self.scale[at], x[rows, at])
         return x
 
     def offset(self, table: Table) -> Array | None:
@@ -149,11 +144,23 @@ class Design:
         return [f"{block.component}({name}){suffix}" for name in names]
 
 
-def _check_varies(x: Array, names: list[str]) -> None:
-    constant = np.ptp(x, axis=0) <= 1e-14 * np.abs(x[0])
-    if constant.any():
+def _evaluate(block: Block, table: Table, known: dict[str, Array]) -> Any:
+    """A smooth's interpolation, or plain columns. `known` saves evaluating those twice."""
+    if isinstance(block.source, Smooth):
+        return block.source.interpolation(table)
+    if block.component not in known:
+        known[block.component] = block.source.apply(table)
+    return known[block.component]
+
+
+def _moments(x: Array, names: list[str]) -> tuple[Array, Array]:
+    shifted = x - x[0]  # exact for a constant, and safe from cancellation far from zero
+    mean = np.ones(len(x)) @ shifted / len(x)
+    spread = np.sqrt(np.maximum(np.einsum("ij,ij->j", shifted, shifted) / len(x) - mean**2, 0))
+    if (constant := spread <= 1e-15 * np.abs(x[0])).any():
         which = ", ".join(name for name, flat in zip(names, constant) if flat)
         raise IdentifiabilityError(f"Constant over all rows, so not estimable: {which}.")
+    return x[0] + mean, spread
 
 
 def _smooths(term: SmoothTerm, table: Table) -> list[Smooth]:

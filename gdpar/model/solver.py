@@ -115,6 +115,7 @@ class _Newton:
         for block in self.free:
             self.penalty[block] = self.penalty[block.start] or self.unit_penalty
         self.edf = float(model.predictors["mu"].size)
+        self.leverage: Any = self.edf / self.n
         shrinks = bool(model.ridges) or model.unit is not None
         # REML's correction to the dispersion, wherever it leaves the plain slopes as they are.
         corrected = self.family.dispersion_factors_out or shrinks
@@ -159,7 +160,7 @@ class _Newton:
                 step = self._step(choose=iteration < LAST_REML_ITERATION)
             except np.linalg.LinAlgError:
                 break
-            settled = step.decrement < (1e-4 if self.free or len(self.effects) else 1e-9)
+            settled = step.decrement < (1e-2 if self.free else 1e-4 if len(self.effects) else 1e-9)
             moved, objective = self._search(step, objective, trust=settled)
             if settled or (not moved and step.decrement < 1e-2):
                 trouble = ""
@@ -205,7 +206,7 @@ class _Newton:
             info = {pair: value * model.weights for pair, value in info.items()}
         if self.dispersion:
             name, power = self.dispersion
-            scores = scores | {name: scores[name] - power / 2 * self.edf / self.n}
+            scores = scores | {name: scores[name] - power / 2 * self.leverage}
         equations = Equations.of(jacobians, scores, info, model.unit, self.products)
         self._hold_at_bounds(equations)
         arguments = (self.state, self.effects, self.penalty, self.unit_penalty)
@@ -240,7 +241,7 @@ class _Newton:
         cost = (self.penalty @ state**2 + self.unit_penalty * (effects @ effects)) / 2
         if self.dispersion:
             name, power = self.dispersion
-            cost += power / 2 * self.edf * np.mean(params[name])
+            cost += power / 2 * self.n * np.mean(self.leverage * params[name])
         return float(cost)
 
     def _search(self, step: Step, loglik: float | None, trust: bool) -> tuple[bool, float | None]:
@@ -264,6 +265,7 @@ class _Newton:
             if after is None or after - self._cost(state, effects, params) > before:
                 self.state, self.effects, self.params = state, effects, params
                 self.edf = self._edf(step)
+                self.leverage = self._leverage()
                 return True, after
             length /= 2
         return False, loglik
@@ -272,6 +274,15 @@ class _Newton:
         shrunk = 1 - self.penalty * np.diag(step.covariance)
         units = np.sum(1 - self.unit_penalty * step.unit_variance)
         return min(float(shrunk[self.model.slices["mu"]].sum() + units), self.n - 0.5)
+
+    def _leverage(self) -> Any:
+        """Each row's share of the edf. A unit's effect follows its most precise rows."""
+        unit = self.model.unit
+        if unit is None or not self.dispersion:
+            return self.edf / self.n
+        weight = np.broadcast_to(self.family.weight(self.params), self.n)
+        own = weight / (np.bincount(unit, weight) + self.unit_penalty)[unit]
+        return own + (self.edf - own.sum()) / self.n
 
     def _solution(self, step: Step | None, trouble: str) -> Solution:
         size, runaway = len(self.state), np.empty(0, int)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from gdpar.core.arrays import Array
 
@@ -41,19 +42,25 @@ class Spline:
         """Take the straight line out of each function, so that it is left to the plain term."""
         spline = cls(float(values.min()), float(values.max()), wiggles(k))
         nearest = np.rint(spline._position(values)).astype(np.intp)
-        mass = np.bincount(nearest, None if by is None else by**2, GRID + 1) ** 0.5
+        mass = np.bincount(nearest, None if by is None else by**2, GRID + 1)
         line = np.vander(np.linspace(0, 1, GRID + 1), 2)
-        fitted = np.linalg.lstsq(line * mass[:, None], spline.table * mass[:, None])[0]
+        weighted = line.T * mass
+        fitted = np.linalg.lstsq(weighted @ line, weighted @ spline.table)[0]
         return cls(spline.low, spline.high, spline.table - line @ fitted)
 
     def _position(self, values: Array) -> Array:
         return (values - self.low) * (GRID / (self.high - self.low))
 
-    def __call__(self, values: Array) -> Array:
-        """The functions at these values. Beyond the range they continue as straight lines."""
+    def interpolation(self, values: Array, by: Array | None) -> csr_array:
+        """What multiplies `table` to give the functions at these values, times `by`. Beyond the
+        range they continue as straight lines."""
         position = self._position(values)
-        cell = np.clip(position, 0, GRID - 1).astype(np.intp)
-        columns = np.diff(self.table, axis=0).take(cell, axis=0)
-        columns *= (position - cell)[:, None]
-        columns += self.table.take(cell, axis=0)
-        return np.asarray(columns)
+        cell = np.clip(position, 0, GRID - 1).astype(np.int32)
+        beyond, n = position - cell, len(values)
+        shares = np.column_stack(
+            [1 - beyond, beyond] if by is None else [by - by * beyond, by * beyond]
+        )
+        ends = np.arange(0, 2 * n + 1, 2, dtype=np.int32)
+        return csr_array(
+            (shares.ravel(), np.column_stack([cell, cell + 1]).ravel(), ends), (n, GRID + 1)
+        )
