@@ -76,7 +76,7 @@ class ThinnedContrast:
         if not self.noise:
             return "The groups' means differ. Overdispersion alone can do that; see HOM."
         if self.holds:
-            return "The groups' means differ at every noise scale tried."
+            return "The groups' means differ at every noise scale. Skew alone can do that; see HOM."
         return "The difference does not hold at every noise scale: it rests on the one assumed."
 
 
