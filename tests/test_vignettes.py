@@ -60,8 +60,11 @@ def test_regime_change(run):
 
 def test_foreign_subgroup(run):
     assert verdicts(run["fit"].report) == ["pass", "not_assessed", "fail"]
-    assert {"ford f250", "chevy c20", "dodge d200", "hi 1200d"} <= set(run["members"].Name)
-    assert run["slopes"]["bulk"]["power"] < run["slopes"]["all"]["power"] < 0
+    states = run["members"].state.value_counts()
+    assert states.idxmax() == "HI"
+    assert "AK" not in states
+    assert any("s(longitude)" in note.text for note in run["fit"].report.notes)
+    assert run["slopes"].bulk["longitude"] < run["slopes"]["all"]["longitude"] < 0
 
 
 def test_three_paths(run):

@@ -1,7 +1,7 @@
-"""A foreign subgroup: which of these cars are not really cars?
+"""A foreign subgroup: how far north is the average US airport?
 
-Data: 406 models of 1970 to 1982, published by Donoho and Ramos (1982) through StatLib, and
-shipped with vega_datasets.
+Data: the coordinates of 3,376 airports, from OurAirports. Public domain; shipped with
+vega_datasets. A map is a rare case where anyone can check the panel's answer by eye.
 """
 
 # %%
@@ -15,40 +15,39 @@ from gdpar import gdpar
 
 OUT = Path("out")
 OUT.mkdir(exist_ok=True)
-cars = pd.read_json(local_data.cars.filepath).rename(
-    columns={"Acceleration": "seconds", "Horsepower": "power", "Weight_in_lbs": "weight"}
-)
+airports = local_data.airports().set_index("iata")
 
-# %% Model the seconds that a car takes to reach 60 mph. CLOS fails: a few are much slower than
-# their power and weight imply, and they have something in common. Stray errors would not.
-fit = gdpar("seconds ~ power + weight", cars)
+# %% Fit the country's centre line. CLOS fails: a few airports lie far to the south of it, and they
+# have a covariate in common. Typing errors would be as far out, but would share no profile.
+fit = gdpar("latitude ~ longitude", airports)
 print(fit.report)
-fit.plot("clos").savefig(OUT / "cars_profile.png")
+fit.plot("clos").savefig(OUT / "airports_profile.png")
 
-# %% The members are index labels. Four of them are pickup trucks of 1970: the Ford F250, Chevrolet
-# C20, Dodge D200 and International Harvester 1200D. gdpar never saw the names. Any others are
-# merely unusual, as a subgroup's edge is a statistical guess. Read the list before acting on it.
-members = cars.loc[fit.report.clos.members]
-print(members[["Name", "power", "weight", "seconds"]])
+# %% The members are index labels. They are Pacific islands: Hawaii, American Samoa, Guam and the
+# Northern Marianas (CQ). gdpar found them from the coordinates alone. (The file puts
+# Guam and the Marianas at 145 degrees west, though they lie east.)
+members = airports.loc[fit.report.clos.members]
+print(members.state.value_counts())
 
-figure, axes = plt.subplots(figsize=(7, 4.5), layout="constrained")
-axes.plot(cars.power, cars.seconds, ".", color="0.6")
-axes.plot(members.power, members.seconds, "o", color="#D55E00")
-for car in members.itertuples():
-    axes.annotate("  " + " ".join(car.Name.split()[:2]), (car.power, car.seconds), fontsize=8)
-axes.set(xlabel="horsepower", ylabel="seconds to 60 mph", xlim=(40, 260))
-figure.savefig(OUT / "cars_members.png")
+figure, axes = plt.subplots(figsize=(8, 4), layout="constrained")
+axes.plot(airports.longitude, airports.latitude, ".", color="0.6", markersize=2, label="bulk")
+axes.plot(members.longitude, members.latitude, "o", color="#D55E00", label="subgroup")
+axes.set(xlabel="longitude", ylabel="latitude")
+axes.legend()
+figure.savefig(OUT / "airports_map.png")
 
-# %% So few rows hardly move the reference, but they do flatten the slope of power. Fit the bulk
-# alone; `subgroup="apart"` would keep them, under a reference of their own.
+# %% Under 1% of the rows hardly move the reference, but from the edge of the range they flatten
+# the slope. Fit the bulk alone; `subgroup="apart"` would keep them, under their own reference.
+# The fresh panel need not be clean: latitudes on a map are lumpy, and HOM may now divide north
+# from south. That is a poor model of geography speaking, not a reason to keep splitting.
 bulk = fit.remedy(subgroup="drop")
 print(bulk)
-slopes = {"all": fit.coef.estimate, "bulk": bulk.fits["bulk"].coef.estimate}
-print(pd.DataFrame(slopes))
+slopes = pd.DataFrame({"all": fit.coef.estimate, "bulk": bulk.fits["bulk"].coef.estimate})
+print(slopes)
 
-# %% "Foreign" means foreign to this model. The trucks sit at the edge of the range of power, where
-# a smooth has room to bend towards them. The verdict may then soften, although they are still
-# trucks. Choose the formula on its merits, and before looking at the panel.
-flexible = gdpar("seconds ~ s(power) + weight", cars)
-print(flexible.report)
-flexible.plot("curves").savefig(OUT / "cars_curve.png")
+# %% The map also shows what CLOS does not claim. Alaska is as remote, but its 263 airports have
+# their longitudes almost to themselves, so a curve can reach them. No test can tell that from a
+# bend in the mean, and the panel reports it as one. The Caribbean and the far western Pacific
+# escape too. Whether they belong in the average is for you to decide.
+curved = gdpar("latitude ~ s(longitude)", airports.drop(members.index))
+curved.plot("curves").savefig(OUT / "airports_curve.png")
