@@ -97,7 +97,7 @@ def remedy(fit: Fit, subgroup: str) -> Refit:
     labels, left_out = advice.labels, ""
     if subgroup == "drop" and advice.subgroup.any():
         count, labels = int(advice.subgroup.sum()), labels.take(~advice.subgroup)
-        gaps, dropped = table.dropped | {"the subgroup": count}, table.rows_dropped + count
+        gaps, dropped = table.dropped, table.rows_dropped + count
         table = replace(table.take(~advice.subgroup), dropped=gaps, rows_dropped=dropped)
         left_out = f" The subgroup's {count:,} rows were left out."
     # With one reference b and W are plain slopes; sharing them would change their meaning.

@@ -8,12 +8,13 @@ from joblib import Parallel, delayed
 from gdpar.core import words
 from gdpar.core.evidence import Evidence
 from gdpar.core.plan import Plan
-from gdpar.core.records import CONDITIONS, Panel, Rows
+from gdpar.core.records import CONDITIONS, Condition, Panel, Rows
 from gdpar.core.threads import one_thread
 from gdpar.diagnostics.combine import combine
 from gdpar.diagnostics.literal import literal_study
 from gdpar.diagnostics.parts import by_group, further_coordinates
 from gdpar.diagnostics.study import Findings, Study
+from gdpar.diagnostics.verdict import explained
 from gdpar.model.families import get_family
 
 
@@ -58,13 +59,26 @@ def _coordinate(
     if evidence.table.group is None or _obstacle(evidence):
         return _panel(evidence, plan, seed, level, only_reg, n_jobs)
     together, groups = by_group(evidence)
-    # The rows together can show what no small group can, such as a break that all share.
-    pooled = _panel(together, plan, seed, level / 2, only_reg, n_jobs)
     each = level / 2 / len(groups)
     panels = Parallel(n_jobs)(
         delayed(_panel)(part, plan, seed, each, only_reg) for part in groups.values()
     )
+    # The rows together can show what no small group can, such as a break that all share.
+    pooled = _panel(together, plan, seed, level / 2, only_reg, n_jobs)
+    failed = np.array([[_stands(getattr(p, name), each) for name in CONDITIONS] for p in panels])
+    found, sound = failed.any(axis=0), ~failed.any(axis=1)
+    doubted = [c for c, seen in zip(CONDITIONS, found) if not seen and getattr(pooled, c).alarmed]
+    if doubted and found.any() and sound.any():
+        # One group's break is, among all rows, a class or a subgroup.
+        rest = together.take(np.flatnonzero(sound[evidence.table.group.codes]))
+        again, cause = _panel(rest, plan, seed, level / 2, only_reg), CONDITIONS[found.argmax()]
+        cleared = {c: getattr(again, c) for c in doubted if not getattr(again, c).alarmed}
+        pooled = pooled.but(**{c: explained(own, cause.upper()) for c, own in cleared.items()})
     return over_groups(pooled, dict(zip(groups, panels)), lead=True)
+
+
+def _stands(condition: Condition, level: float) -> bool:
+    return condition.alarmed and (condition.pvalue or 0) <= level
 
 
 def over_groups(top: Panel, groups: dict[Any, Panel], lead: bool) -> Panel:

@@ -16,7 +16,7 @@ from gdpar.diagnostics.shapes import single_population
 from gdpar.diagnostics.starts import mixture_starts
 
 SEARCH_ROWS = 1500
-# Two normal classes closer than this make hardly more than one peak, which is one population of some shape.
+# Two normal classes closer than this make hardly more than one peak.
 LEAST_SEPARATION = 2.25
 # Three or more components can tile any smooth shape, and a gate can mimic one peak whose skew
 # changes with the covariates. Such mixtures must show more.

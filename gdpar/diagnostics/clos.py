@@ -12,7 +12,7 @@ from gdpar.core.plan import Plan
 from gdpar.core.records import Clos, Contrast, Verdict
 from gdpar.diagnostics.dependence import of_deviations
 from gdpar.diagnostics.populations import Division, describe, labelled
-from gdpar.diagnostics.profile import Comparison, ProfileTest, contrasts
+from gdpar.diagnostics.profile import MOST_EXTREMES, Comparison, ProfileTest, contrasts
 from gdpar.diagnostics.regression import CUT
 from gdpar.diagnostics.rivals import best_subgroup, one_population, swallowed
 from gdpar.diagnostics.sample import Sample
@@ -119,7 +119,9 @@ def clos_record(
     kind = "units" if view.of_units else "rows"
     if verdict == Verdict.PASS:
         count = int(tail.extremes.sum())
-        least = max((tail.test.critical_shift + POWER_Z) / np.sqrt(min(count, 300)), LEAST_PROFILE)
+        se = min(count, MOST_EXTREMES) ** -0.5
+        least = max(tail.test.critical_shift * se, LEAST_PROFILE) + POWER_Z * se
+        least *= 1 + 1 / count  # so few rows also raise the covariate's own spread
         odd = "improbable" if view.bulk.sample.response.is_binary else "outlying"
         finding = f"would detect {count:,} {odd} {kind} whose covariates are {least:.1f} sd off"
         return record.but(finding=finding, detectable=float(least))

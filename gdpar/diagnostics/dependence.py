@@ -47,9 +47,10 @@ def over_time(values: Array, time: Array, fitted: int = 2) -> Inflation:
         return Inflation()
     # One autoregressive term misses long memory and overrates a short cycle. Sums over longer
     # spans do neither, and take over where they clearly disagree.
-    while serial > 2.5 and len(sums) >= 96:
+    lingering = correlation
+    while lingering * np.sqrt(len(sums)) > 2.5 and len(sums) >= 96:
         sums = sums[: len(sums) // 4 * 4].reshape(-1, 4).sum(axis=1)
-        coarse, coarse_freedom, _ = _autoregressive(sums, own, fitted)
+        coarse, coarse_freedom, lingering = _autoregressive(sums, own, fitted)
         error = np.sqrt(max(2 / coarse_freedom - 2 / freedom, 1e-9))
         if not -2.5 * error < np.log(coarse / factor) < 1.3 * error:
             factor, freedom = coarse, coarse_freedom

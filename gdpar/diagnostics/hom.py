@@ -25,7 +25,7 @@ from gdpar.diagnostics.views import View
 DIP_SHARE = 0.2
 # Rows, against the gap between two equal Gaussian classes that Fails four times in five.
 # From `benchmarks/power.py`.
-_DETECTABLE = {20: 14.0, 40: 7.5, 100: 4.6, 300: 3.7, 800: 3.2, 3000: 2.8, 20000: 2.6}
+_DETECTABLE = {20: 14.0, 40: 7.5, 100: 4.3, 300: 3.5, 800: 3.1, 3000: 2.8, 20000: 2.6}
 
 
 @dataclass(frozen=True)

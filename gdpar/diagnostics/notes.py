@@ -81,7 +81,8 @@ def _mean(evidence: Evidence, bulk: Bulk) -> Iterator[Note]:
             )
             yield Note(kind="curvature", text=f"The mean bends with {names[0]}: {fix}.")
         else:
-            text = f"The effect of {names[0]} depends on {words.listed(names[1:])}: add {':'.join(names)}."
+            others, term = words.listed(names[1:]), ":".join(names)
+            text = f"The effect of {names[0]} depends on {others}: add {term}."
             yield Note(kind="interaction", text=text)
 
 

@@ -43,7 +43,7 @@ def reg_record(
     ]
     record = Reg(verdict=verdict, finding="", pvalue=timeline.pvalue, tests=tests, trace=trace)
     if verdict == Verdict.PASS:
-        least = max(_detectable(timeline, plan), plan.min_size)
+        least = _detectable(timeline, plan)
         finding = f"would detect a midway shift of {least:.2g} sd"
         return record.but(finding=finding, detectable=least, size=timeline.size or None)
     breaks = _breaks(timeline, time.labels.tolist(), starts, probability)
@@ -111,4 +111,5 @@ def _detectable(timeline: Timeline, plan: Plan) -> float:
     information = products[:, 0] - np.einsum("ij,jk,ik->i", products, scores.inverse, products)
     # In rows' worth, so that the answer is in residual standard deviations.
     rows = information.max() / scores.mean_weight
-    return float((critical + POWER_Z) * np.sqrt(single.inflation.factor / max(rows, 1e-6)))
+    se = np.sqrt(single.inflation.factor / max(rows, 1e-6))
+    return float(max(critical * se, plan.min_size) + POWER_Z * se)

@@ -55,10 +55,10 @@ def swallowed(bulk: Bulk) -> Bulk | None:
     members = suspect[0].members(covariates, rough.fit.z)
     clean = Bulk.start(bulk.sample, bulk.regimes, members).mended()
     found = find_subgroup(covariates, clean.fit.z)
-    # What is left of a bend ramps up; a subgroup sits at one distance.
-    better = (
-        found and found[0].spread < 1.6 and _merit(clean) + found[1] > _merit(bulk) + REPAIR_COST
-    )
+    # What is left of a bend ramps up; a subgroup sits at one distance, and spares the mean a bend.
+    if not found or found[0].spread > 1.6 or len(clean.repairs) >= len(bulk.repairs):
+        return None
+    better = _merit(clean) + found[1] > _merit(bulk) + REPAIR_COST
     return replace(clean, barred=False) if better else None
 
 

@@ -68,8 +68,14 @@ def scores_with_regimes(bulk: Bulk) -> Scores:
     model, timeless = bulk.regression, bulk.timeless
     residual, weight = bulk.linearised
     signal = bulk.regime_signal
-    # A row on the wrong side of a roughly placed break must keep its whole distance.
-    reach = CUT / np.sqrt(weight) + np.ptp(signal)
+    # A row on the wrong side of a roughly placed break, or in a regime not yet found, must keep
+    # its whole distance.
+    assert bulk.sample.time is not None
+    doubtful = np.abs(bulk.fit.z) > CUT
+    doubtful &= ~_lone(doubtful)
+    for row in np.searchsorted(bulk.sample.time, bulk.regimes.starts):
+        doubtful[max(row - 5, 0) : row + 5] = True
+    reach = CLIP / np.sqrt(weight) + (np.ptp(signal) + CUT / np.sqrt(weight)) * doubtful
     residual = np.clip(residual, -reach, reach) + signal - signal.mean()
     return _whitened(bulk, residual, weight, model.x[:, :timeless], model.ridge[:timeless], True)
 

@@ -76,7 +76,10 @@ class Series:
             if min(gains) >= penalty:
                 break
             weakest = int(np.argmin(gains))
-            places = self.refine(places[:weakest] + places[weakest + 1 :], fewest)
+            fewer = self.refine(places[:weakest] + places[weakest + 1 :], fewest)
+            if len(fewer) == 1 and self.gains(fewer)[0].max() < min(gains):
+                break  # the two ends of an interval, which only tell together
+            places = fewer
         return places
 
     def intervals(self, places: list[int], inflation: float) -> list[tuple[int, int]]:

@@ -11,6 +11,8 @@ from gdpar.diagnostics.regression import CUT
 from gdpar.model.families.continuous import HALF_LOG_2PI
 
 FEWEST_MEMBERS = 3
+LEAST_SHARE = 0.0025
+LEAST_DISTANCE = 3.5
 # The members' mean must differ from the bulk's by this many sd in some direction.
 LEAST_PROFILE = 0.5
 # In log likelihood: what a subgroup must add to stray rows alone, and to a long tail.
@@ -105,9 +107,12 @@ def find_subgroup(covariates: Covariates, z: Array) -> tuple[Subgroup, float] | 
     start = Subgroup(columns, gate, 0.0, 1.0, 1.0, 0.01)
     model, chances, loglik = start.fit(covariates, z, np.array([~far, own, far - own]))
     members, gain = model.members(covariates, z), loglik - without_subgroup(z)
-    if members.sum() < FEWEST_MEMBERS or members.mean() > 0.4 or gain < LEAST_GAIN:
+    count = int(members.sum())
+    if count < max(FEWEST_MEMBERS, LEAST_SHARE * len(z)) or count > 0.4 * len(z):
         return None
-    outlying = _departure(covariates, z, members) >= 0.9 * CUT * model.bulk_spread
+    # Any rows picked for being extreme lie about three sd out, and a handful can lie further.
+    least = max(LEAST_DISTANCE * model.bulk_spread, CUT + 0.2 + 3 / count)
+    outlying = gain >= LEAST_GAIN and _departure(covariates, z, members) >= least
     if not outlying or profile_size(covariates, members) < LEAST_PROFILE:
         return None
     # Skew that is stronger in one corner of the covariates gives a tail there, but no peak.

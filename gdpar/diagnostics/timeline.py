@@ -116,7 +116,7 @@ def _date(bulk: Bulk, best: Weighed) -> tuple[Series, float, list[int]]:
     if len(places) < max(len(regimes.starts), 1):
         # The scan's own breaks stand, as far as they add anything to each other.
         scanned = np.searchsorted(series.time, regimes.starts).tolist() or [len(series.time) // 2]
-        places = series.prune(series.refine(scanned, scores.fewest), penalty / 2, scores.fewest)
+        places = series.prune(series.refine(scanned, scores.fewest), penalty, scores.fewest)
     return series, inflation, places
 
 

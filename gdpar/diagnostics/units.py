@@ -61,6 +61,8 @@ class UnitModel:
             effect = np.einsum("ij,ij->i", sample.x[:, self.columns], found.mean[sample.unit])
         residual, weight = sample.response.linearise(eta + effect, self.dispersion)
         reach = CLIP / np.sqrt(weight)
+        if found is not None:  # a row far from its own unit says little of that unit
+            weight = np.where(np.abs(residual) > 0.8 * reach, 0.1 * weight, weight)
         return effect, np.clip(residual, -reach, reach), weight
 
     def _posterior(self, sample: Sample, eta: Array, before: Posterior | None) -> Posterior:
