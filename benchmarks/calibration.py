@@ -12,7 +12,8 @@ import argparse
 
 import numpy as np
 from joblib import Parallel, delayed
-from judging import SCENARIOS, judge, make_case, rate, violated
+from judging import SCENARIOS, judge, make_case, violated
+from rates import rate
 
 from gdpar import Plan
 

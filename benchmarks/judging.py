@@ -56,9 +56,3 @@ def judge(kind, case, seed, **settings):
         return Run(False, text=text)
     found = pd.factorize(report.conditions[kind].labels.reindex(case.data.index))[0]
     return Run(False, True, adjusted_rand_score(np.asarray(case.truth), found), text)
-
-
-def rate(flags):
-    """A share in percent, with its Monte Carlo standard error."""
-    share = np.mean(flags)
-    return f"{100 * share:.1f} ({100 * np.sqrt(share * (1 - share) / len(flags)):.1f})"

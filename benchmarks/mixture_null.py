@@ -8,7 +8,7 @@ import argparse
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from judging import rate
+from rates import rate
 
 from gdpar import gdpar
 
@@ -46,9 +46,8 @@ def main():
                 found = np.array(
                     parallel(delayed(verdict)(noise, rows, columns, s) for s in range(args.reps))
                 )
-                cells.append(
-                    f"{rate(found == 'fail')} / {100 * np.isin(found, ['fail', 'caution']).mean():.1f}"
-                )
+                alarmed = np.isin(found, ["fail", "caution"]).mean()
+                cells.append(f"{rate(found == 'fail')} / {100 * alarmed:.1f}")
             print(f"| {rows} | {columns} | " + " | ".join(cells) + " |", flush=True)
 
 

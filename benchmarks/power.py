@@ -10,7 +10,8 @@ import argparse
 import numpy as np
 from further_scenarios import foreign
 from joblib import Parallel, delayed
-from judging import fit_case, rate
+from judging import fit_case
+from rates import rate
 from scenarios import Case, after, frame, gaussian_case, mean, noise
 
 MULTIPLES = (0.6, 0.8, 1.0, 1.3)

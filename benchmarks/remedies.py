@@ -8,7 +8,8 @@ import argparse
 import numpy as np
 import scenarios
 from joblib import Parallel, delayed
-from judging import fit_case, make_case, rate, violated
+from judging import fit_case, make_case, violated
+from rates import rate
 
 # Each class's true reference. Crossing slopes leave both at the same one.
 REFERENCES = {
@@ -23,7 +24,7 @@ REFERENCES = {
 
 
 def run(name, seed):
-    """Whether the fresh panel is not invalid, and which class intervals cover. None if it raised."""
+    """Whether the fresh panel is not invalid, and which classes are covered; None on an error."""
     try:
         result = fit_case(make_case(name, seed), seed).remedy()
     except Exception:

@@ -1,10 +1,8 @@
 """One parameter's right side as centred, scaled columns that can be rebuilt on new rows."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from gdpar.core.arrays import Array
 from gdpar.core.columns import is_factor
@@ -13,8 +11,6 @@ from gdpar.core.table import Table
 from gdpar.model.formula import Basis, RightSide, SmoothTerm
 from gdpar.model.splines import Spline
 from gdpar.model.terms import Expression, Terms, check_cells
-
-CHUNK = 4096  # rows at a time, so that a smooth's temporaries stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -38,8 +34,10 @@ class Smooth:
             return np.asarray(table.frame[self.level[0]] == self.level[1], float)
         return self.by.apply(table) / self.by_scale if self.by else None
 
-    def interpolation(self, table: Table) -> csr_array:
-        return self.spline.interpolation(self.variable.apply(table), self.multiplier(table))
+    def fill(self, out: Array, table: Table) -> None:
+        self.spline.fill(out, self.variable.apply(table))
+        if (by := self.multiplier(table)) is not None:
+            out *= by[:, None]
 
 
 @dataclass(frozen=True)
@@ -79,32 +77,23 @@ class Design:
                 width += size
         check_cells(len(table), width)
         offsets = [Expression.learn(text, table)[0] for text in side.offsets]
-        centre, scale = np.zeros(width), np.ones(width)
-        parts = [_evaluate(block, table, known) for block in blocks]
-        for block, part in zip(blocks, parts):
+        x, centre, scale = _columns(blocks, table, known), np.zeros(width), np.ones(width)
+        for block in blocks:
+            at = block.columns
             if isinstance(block.source, Smooth):
-                mass = np.bincount(part.indices, part.data, part.shape[1])
-                centre[block.columns] = mass @ block.source.spline.table / len(table)
+                centre[at] = x[:, at].mean(axis=0)
             else:
-                centre[block.columns], scale[block.columns] = _moments(part, block.source.names)
+                centre[at], scale[at] = _moments(x[:, at], block.source.names)
         design = cls(blocks, offsets, side.basis, bool(table.group), centre, scale)
-        return design, design._columns(parts, len(table))
+        return design, design._standardised(x)
 
     def apply(self, table: Table) -> Array:
-        known: dict[str, Array] = {}
-        return self._columns([_evaluate(b, table, known) for b in self.blocks], len(table))
+        return self._standardised(_columns(self.blocks, table, {}))
 
-    def _columns(self, parts: list[Any], n: int) -> Array:
-        x = np.empty((n, len(self.centre)))
-        for rows in (slice(start, start + CHUNK) for start in range(0, n, CHUNK)):
-            for block, part in zip(self.blocks, parts):
-                at = block.columns
-                if isinstance(block.source, Smooth):
-                    np.subtract(
-                        part[rows] @ block.source.spline.table, self.centre[at], x[rows, at]
-                    )
-                else:
-                    np.divide(part[rows] - self.centre[at], self.scale[at], x[rows, at])
+    def _standardised(self, x: Array) -> Array:
+        x -= self.centre
+        for j in np.flatnonzero(self.scale != 1):
+            x[:, j] /= self.scale[j]
         return x
 
     def offset(self, table: Table) -> Array | None:
@@ -144,13 +133,17 @@ class Design:
         return [f"{block.component}({name}){suffix}" for name in names]
 
 
-def _evaluate(block: Block, table: Table, known: dict[str, Array]) -> Any:
-    """A smooth's interpolation, or plain columns. `known` saves evaluating those twice."""
-    if isinstance(block.source, Smooth):
-        return block.source.interpolation(table)
-    if block.component not in known:
-        known[block.component] = block.source.apply(table)
-    return known[block.component]
+def _columns(blocks: list[Block], table: Table, known: dict[str, Array]) -> Array:
+    """The raw columns. `known` holds plain ones that are evaluated already."""
+    x = np.empty((len(table), blocks[-1].columns.stop if blocks else 0), order="F")
+    for block in blocks:
+        if isinstance(block.source, Smooth):
+            block.source.fill(x[:, block.columns], table)
+            continue
+        if block.component not in known:
+            known[block.component] = block.source.apply(table)
+        x[:, block.columns] = known[block.component]
+    return x
 
 
 def _moments(x: Array, names: list[str]) -> tuple[Array, Array]:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from gdpar.core.arrays import Array
 
@@ -51,16 +50,14 @@ class Spline:
     def _position(self, values: Array) -> Array:
         return (values - self.low) * (GRID / (self.high - self.low))
 
-    def interpolation(self, values: Array, by: Array | None) -> csr_array:
-        """What multiplies `table` to give the functions at these values, times `by`. Beyond the
-        range they continue as straight lines."""
+    def fill(self, out: Array, values: Array) -> None:
+        """Write the functions at these values into the columns of `out`. Beyond the range they
+        continue as straight lines."""
         position = self._position(values)
-        cell = np.clip(position, 0, GRID - 1).astype(np.int32)
-        beyond, n = position - cell, len(values)
-        shares = np.column_stack(
-            [1 - beyond, beyond] if by is None else [by - by * beyond, by * beyond]
-        )
-        ends = np.arange(0, 2 * n + 1, 2, dtype=np.int32)
-        return csr_array(
-            (shares.ravel(), np.column_stack([cell, cell + 1]).ravel(), ends), (n, GRID + 1)
-        )
+        cell = np.clip(position, 0, GRID - 1).astype(np.intp)
+        beyond, level = position - cell, np.empty(len(values))
+        # One column at a time, its table and its values stay in the processor's cache.
+        for column, function in zip(out.T, np.ascontiguousarray(self.table.T)):
+            np.diff(function).take(cell, out=column, mode="clip")
+            column *= beyond
+            column += function.take(cell, out=level, mode="clip")
