@@ -109,7 +109,9 @@ def _whitened(
         residual, x = within(residual), np.column_stack([within(column) for column in x.T])
     root, fewest = np.sqrt(weight), FEWEST_ROWS
     if isinstance(sample.response, Discrete):
-        fewest = max(fewest, int(FEWEST_EVENTS / sample.response.moments(bulk.fit.eta)[1].mean()))
+        events = sample.response.moments(bulk.fit.eta)[1].sum()
+        share = FEWEST_EVENTS / events if events < 3 else min(FEWEST_EVENTS / events, 1 / 3)
+        fewest = max(fewest, int(min(share, 1) * len(sample)))
     return Scores(
         root * residual,
         x * root[:, None],

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gdpar.core.arrays import Array, mean_by, sum_by
+from gdpar.core.arrays import Array, sum_by
 from gdpar.diagnostics.sample import Sample
 
 MOST_SLOPES = 3
@@ -97,9 +97,15 @@ class UnitModel:
         unit, units = sample.unit, len(found.mean)
         _, residual, weight = self._working(sample, eta, found)
         x = sample.x[:, : sample.plain]
-        within = x - mean_by(unit, x, units)[unit]
-        pulls = within * (residual * weight)[:, None]
-        excess = sum_by(unit, pulls, units) ** 2 - sum_by(unit, pulls**2, units)
+        total = np.bincount(unit, weight, units)[unit, None]
+        within, residual = (
+            values - sum_by(unit, values * weight[:, None], units)[unit] / total
+            for values in (x, residual[:, None])
+        )
+        pulls = within * residual * weight[:, None]
+        # Taking out a unit's mean shrinks each of its residuals by that row's share.
+        expected = pulls**2 / np.maximum(1 - weight[:, None] / total, 1e-3)
+        excess = sum_by(unit, pulls, units) ** 2 - sum_by(unit, expected, units)
         evidence = excess.sum(axis=0) / (np.sqrt((excess**2).sum(axis=0)) + 1e-300)
         evidence[(within.var(axis=0) < 0.05) | np.isin(range(sample.plain), self.columns)] = 0
         best = np.argsort(-evidence)[: MOST_SLOPES + 1 - len(self.columns)]

@@ -169,8 +169,10 @@ class _Newton:
         return self._solution(step, trouble)
 
     def _is_perfect(self) -> bool:
-        weight = np.median(self.family.weight(self.params)) if self.family.dispersion else 0.0
-        return bool(weight * self.spread > 1e17)
+        if not self.family.dispersion:
+            return False
+        name, power = self.family.dispersion
+        return bool(np.exp(power * np.mean(self.params[name])) * self.spread > 1e17)
 
     def _step(self, choose: bool) -> Step:
         model = self.model
