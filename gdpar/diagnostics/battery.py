@@ -91,11 +91,8 @@ def over_groups(top: Panel, groups: dict[Any, Panel], lead: bool) -> Panel:
 def _obstacle(evidence: Evidence) -> str | None:
     """Why nothing can be tested, if so."""
     if not evidence.convergence.converged:
-        return (
-            "the fit did not converge"
-            if ":" not in evidence.convergence.finding
-            else evidence.convergence.finding.split(":")[0]
-        )
+        cause, explained_further, _ = evidence.convergence.finding.partition(":")
+        return cause if explained_further else "the fit did not converge"
     if not all(np.isfinite(value).all() for value in evidence.params.values()):
         return "some fitted values are not numbers"
     return "the outcome is constant" if np.ptp(evidence.y) == 0 else None

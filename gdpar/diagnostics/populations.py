@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gdpar.core.arrays import Array, renumber
+from gdpar.core.arrays import Array, renumber, take
 from gdpar.core.evidence import Evidence
 from gdpar.core.records import Estimate, Population
 from gdpar.core.table import Table
@@ -18,31 +18,31 @@ MOST_COEFFICIENTS = 6
 
 
 def likelihood_of(
-    evidence: Evidence, rows: Any, x: Array, penalty: Array, **rest: Any
+    evidence: Evidence,
+    rows: Any,
+    x: Array,
+    penalty: Array,
+    group: Array | None = None,
+    weights: Array | None = None,
+    unit: Array | None = None,
 ) -> Likelihood:
     """The user's family on some rows, with the given columns for its mean.
 
     The other parameters keep their pattern over the rows, and only their level is refitted.
     A trace of ridge carries the fit past a factor level that these rows lack.
     """
-    family, y = get_family(evidence.family), evidence.y[rows]
-    params = {
-        name: value[rows] if np.ndim(value) else value for name, value in evidence.params.items()
-    }
-    group = rest.pop("group", None)
+    family, y, params = get_family(evidence.family), evidence.y[rows], take(evidence.params, rows)
     offset = 0.0 if evidence.offset is None else evidence.offset[rows]
     predictors = {"mu": Predictor(x, group, 1 if group is None else int(group.max()) + 1, offset)}
     for name in family.parameters[1:]:
-        predictors[name] = Predictor(
-            np.empty((len(y), 0)), offset=params[name] - np.mean(params[name])
-        )
+        pattern = params[name] - np.mean(params[name])
+        predictors[name] = Predictor(np.empty((len(y), 0)), offset=pattern)
     faint = 1e-6 * float(np.mean(family.weight(evidence.params)))
     ridges = [Ridge("mu", slice(0, x.shape[1]), penalty + faint)] if x.shape[1] else []
-    weights = rest.pop("weights", None)
     if evidence.table.weights is not None and not family.dispersion:
         weights = evidence.table.weights[rows] * (1 if weights is None else weights)
     fixed = {"trials": np.broadcast_to(params["trials"], len(y))} if "trials" in params else {}
-    return Likelihood(family, y, predictors, fixed, weights, ridges=ridges, **rest)
+    return Likelihood(family, y, predictors, fixed, weights, unit, ridges)
 
 
 @dataclass(frozen=True)

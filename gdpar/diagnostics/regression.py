@@ -78,6 +78,8 @@ class Regression:
         self, eta: Array, dispersion: float, kept: Array, cut: float = CUT, barred: Any = False
     ) -> Trimmed:
         """Refit and trim in turn until the bulk stays the same."""
+        # A rare event is always improbable. Trimming it would make the next one more so.
+        cut += 2 * self.response.is_binary
         slack = 0.003 * isinstance(self.response, Discrete)
         for _ in range(15):
             fit = self.step(eta, dispersion, kept)

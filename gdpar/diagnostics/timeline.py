@@ -53,7 +53,9 @@ def learn_bulk(
         rival = _Scan.of(plain, full)
         if rival.pvalue > scan.pvalue and _merit(plain) > _merit(bulk):
             bulk, scan = plain, rival
-    scores, weighed = scan.scores, scan.weighed or first.weighed
+    if not scan.weighed:
+        return _with_regimes(bulk, Regimes()), None
+    scores, weighed = scan.scores, scan.weighed
     best = weighed[0]
     if scan.pvalue > alpha:
         series = Series.of(scores.residual, scores.x[:, 0] / scores.x[:, 0].mean(), scores.time)
