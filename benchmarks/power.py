@@ -35,7 +35,7 @@ def power(parallel, reps):
     print("| Condition | Rows | Stated size | " + " | ".join(f"x {m}" for m in MULTIPLES) + " |")
     print("|---" * (3 + len(MULTIPLES)) + "|")
     for condition in ("HOM", "REG", "CLOS"):
-        for rows in (100, 800, 3000):
+        for rows in (40, 100, 800, 3000):
             valid = (violation("REG", np.random.default_rng(s), rows, 0.0) for s in range(9))
             sizes = [fit_case(case, 0).report.conditions[condition].detectable for case in valid]
             stated = np.median([size for size in sizes if size])

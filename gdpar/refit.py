@@ -1,7 +1,6 @@
 """Refits with a reference for each population, and the `Refit` that holds them."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,11 @@ from joblib import Parallel, delayed
 from gdpar.core import words
 from gdpar.core.errors import InputError, unknown
 from gdpar.core.records import Panel
-from gdpar.core.table import Coded, Table, as_frame
+from gdpar.core.table import Coded, Table
 from gdpar.diagnostics.battery import over_groups
 from gdpar.estimation.spec import Spec
-from gdpar.fit import Fit, Interval
+from gdpar.fit import Fit
+from gdpar.group_fit import GroupFit
 from gdpar.remedies.division import crossed, given_labels, recommend
 from gdpar.render.refit import refit_text
 from gdpar.report import Report
@@ -41,50 +41,6 @@ class Refit:
         return refit_text(self.summary, self.before_after, self.report)
 
 
-class GroupFit(Fit):
-    """One group's part of a fit in which the groups share Delta. `joint` is the whole fit, and
-    is what `save`, `idata`, `monitor` and further refits use."""
-
-    def __init__(self, joint: Fit, code: int) -> None:
-        super().__init__(joint._fitted, joint.report, joint.timings)
-        group = joint._fitted.table.group
-        assert group is not None
-        self.joint, self._column, self._label = joint, group.name, group.labels[code]
-        self._rows = group.codes[joint._fitted.table.user_order()[0]] == code
-        first = next(iter(joint.report.coordinates.values()), joint.report)
-        self.report = first.groups.get(self._label, joint.report)
-
-    @cached_property
-    def theta_ref(self) -> pd.DataFrame:
-        return self.joint.theta_ref.xs(self._label, level=1)
-
-    @cached_property
-    def theta(self) -> pd.DataFrame:
-        return self.joint.theta[self._rows]
-
-    @cached_property
-    def delta(self) -> pd.DataFrame:
-        return self.joint.delta[self._rows]
-
-    @cached_property
-    def deviation(self) -> pd.DataFrame:
-        whole = self.joint.deviation
-        return whole if self._fitted.table.unit else whole[self._rows]
-
-    def predict(
-        self, new: Any, interval: Interval | None = None, level: float = 0.95
-    ) -> pd.DataFrame:
-        return self.joint.predict(
-            as_frame(new).assign(**{self._column: self._label}), interval, level
-        )
-
-    def save(self, path: Any) -> None:
-        self.joint.save(path)
-
-    def remedy(self, subgroup: Any = "apart") -> Refit:
-        return self.joint.remedy(subgroup)
-
-
 def remedy(fit: Fit, subgroup: str) -> Refit:
     if subgroup not in ("apart", "drop"):
         raise unknown("choice of subgroup", subgroup, ["apart", "drop"])
@@ -97,8 +53,8 @@ def remedy(fit: Fit, subgroup: str) -> Refit:
     labels, left_out = advice.labels, ""
     if subgroup == "drop" and advice.subgroup.any():
         count, labels = int(advice.subgroup.sum()), labels.take(~advice.subgroup)
-        gaps, dropped = table.dropped, table.rows_dropped + count
-        table = replace(table.take(~advice.subgroup), dropped=gaps, rows_dropped=dropped)
+        dropped = table.rows_dropped + count
+        table = replace(table.take(~advice.subgroup), dropped=table.dropped, rows_dropped=dropped)
         left_out = f" The subgroup's {count:,} rows were left out."
     # With one reference b and W are plain slopes; sharing them would change their meaning.
     modulated = any(d.kind.any() for o in fit._fitted.outcomes for d in o.problem.designs.values())
@@ -140,16 +96,7 @@ def _refit(fit: Fit, table: Table, labels: Coded, share: bool) -> Refit:
     if len(stepped) == len(names):
         report, how = joint.report, "They share Delta." * bool(len(fit.coef))
     else:
-        panels: dict[Any, Panel] = {name: part.report for name, part in fits.items()}
-        base = next((r for r in panels.values() if not r.convergence.converged), None)
-        top = fit.report.but(notes=[], coordinates={}, curves=(), exploratory=True)
-        top = top.but(convergence=(base or panels[names[0]]).convergence)
-        top = top.but(
-            rows=top.rows.but(used=len(table), dropped=table.rows_dropped, gaps=table.dropped)
-        )
-        report = Report.of(
-            over_groups(top, panels, lead=False) if len(names) > 1 else panels[names[0]]
-        )
+        report = _together(fit.report, {name: part.report for name, part in fits.items()}, table)
         how = "Each has its own Delta." if len(names) > 1 else ""
         if stepped:
             short = words.listed(map(words.label, stepped))
@@ -162,6 +109,16 @@ def _refit(fit: Fit, table: Table, labels: Coded, share: bool) -> Refit:
     summary = f"Refitted {words.listed(map(words.label, names))}. {how}".strip()
     series = table.series(pd.Categorical.from_codes(labels.codes, labels.labels), labels.name)
     return Refit(summary, pd.concat([_before(fit), *after]), fits, report, series)
+
+
+def _together(before: Report, panels: dict[Any, Panel], table: Table) -> Report:
+    """One report on separate fits, corrected over them."""
+    least_sound = min(panels.values(), key=lambda panel: panel.convergence.converged)
+    if len(panels) == 1:
+        return Report.of(least_sound)
+    rows = before.rows.but(used=len(table), dropped=table.rows_dropped)
+    top = before.but(notes=[], coordinates={}, curves=(), exploratory=True, rows=rows)
+    return Report.of(over_groups(top.but(convergence=least_sound.convergence), panels, lead=False))
 
 
 def _own_fit(spec: Spec, table: Table, needed: int) -> Fit | None:

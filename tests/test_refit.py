@@ -27,8 +27,8 @@ FORMULA = "y ~ x1 + x2 + x3"
     ],
 )
 def test_a_remedy_clears_the_violation_and_keeps_every_row(name, parts):
-    case = make_case(name, 1)
-    result = fit_case(case, 1).remedy()
+    case = make_case(name, 0)
+    result = fit_case(case, 0).remedy()
     assert (len(result.fits), result.report.exploratory) == (parts, True)
     assert result.before_after.verdict.iloc[0] == "invalid" != result.report.verdict
     rows = pd.concat([fit.theta for fit in result.fits.values()])

@@ -66,7 +66,7 @@ def _coordinate(
     # The rows together can show what no small group can, such as a break that all share.
     pooled = _panel(together, plan, seed, level / 2, only_reg, n_jobs)
     failed = np.array([[_stands(getattr(p, name), each) for name in CONDITIONS] for p in panels])
-    found, sound = failed.any(axis=0), ~failed.any(axis=1)
+    found, sound = failed.sum(axis=0) > 0, failed.sum(axis=1) == 0
     doubted = [c for c, seen in zip(CONDITIONS, found) if not seen and getattr(pooled, c).alarmed]
     if doubted and found.any() and sound.any():
         # One group's break is, among all rows, a class or a subgroup.

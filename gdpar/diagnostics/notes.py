@@ -9,7 +9,7 @@ from gdpar.core import words
 from gdpar.core.arrays import Array, standardise
 from gdpar.core.evidence import Evidence
 from gdpar.core.plan import Plan
-from gdpar.core.records import Hom, Note, Reg, Verdict
+from gdpar.core.records import Clos, Hom, Note, Reg, Verdict
 from gdpar.diagnostics.bulk import Bulk
 from gdpar.diagnostics.dependence import of_deviations
 from gdpar.diagnostics.response import NO_OVERDISPERSION, Discrete, Measured
@@ -39,7 +39,9 @@ def misfit_notes(evidence: Evidence, bulk: Bulk, shape: bool) -> list[Note]:
     return notes
 
 
-def slight_notes(hom: Hom, reg: Reg, plan: Plan, searched: int, rows: int) -> list[Note]:
+def slight_notes(
+    hom: Hom, reg: Reg, clos: Clos, plan: Plan, searched: int, rows: int
+) -> list[Note]:
     """Evidence without size, and any subsampling."""
     texts = {}
     if hom.verdict == Verdict.PASS and hom.pvalue is not None and hom.pvalue <= plan.fail_level:
@@ -48,6 +50,9 @@ def slight_notes(hom: Hom, reg: Reg, plan: Plan, searched: int, rows: int) -> li
         texts["slight"] = (
             f"There is a change over time, but too small to matter ({reg.size:.2g} sd)."
         )
+    if clos.verdict == Verdict.PASS and clos.pvalue is not None and clos.pvalue <= plan.fail_level:
+        lead = clos.profile[0].covariate
+        texts["lean"] = f"The extremes differ somewhat in {lead}, but form no separate subgroup."
     if searched < rows:
         texts["subsample"] = (
             f"Misfit, classes and the tail were studied on {searched:,} random rows; the scan "

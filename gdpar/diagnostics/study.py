@@ -10,7 +10,9 @@ from gdpar.core.records import Clos, Hom, Note, Reg, Verdict
 from gdpar.diagnostics import clos, hom
 from gdpar.diagnostics.bulk import Bulk
 from gdpar.diagnostics.changes import weigh_changes
+from gdpar.diagnostics.clos_record import clos_record
 from gdpar.diagnostics.heaps import without_heaps
+from gdpar.diagnostics.hom_record import hom_record
 from gdpar.diagnostics.notes import misfit_notes, slight_notes
 from gdpar.diagnostics.outcome_scale import on_best_scale
 from gdpar.diagnostics.reg import reg_record
@@ -86,7 +88,9 @@ class Study:
             hom_found = explained(hom_found, "REG")
         mended = views["rows"].bulk if "rows" in views else bulk
         notes = misfit_notes(evidence, mended, shape=not (classes or clos_found.alarmed or heaps))
-        notes += heaps + slight_notes(hom_found, reg, plan, len(rough.sample), len(whole))
+        notes += heaps + slight_notes(
+            hom_found, reg, clos_found, plan, len(rough.sample), len(whole)
+        )
         return Findings(hom_found, reg, clos_found, notes)
 
     def _tail(self, view: View) -> clos.Tail:
@@ -95,7 +99,7 @@ class Study:
 
     def _clos(self, tails: dict[str, clos.Tail], few: bool) -> Clos:
         if tails:
-            return clos.clos_record(self.evidence, list(tails.values()), self.plan, self.rng)
+            return clos_record(self.evidence, list(tails.values()), self.plan, self.rng)
         if not self.evidence.covariates:
             return not_assessed(Clos, "the model has no covariates")
         return not_assessed(Clos, "too few rows" if few else "the covariates do not vary here")
@@ -115,9 +119,9 @@ class Study:
             reason = "one yes/no outcome for each individual cannot show classes"
             return None, not_assessed(Hom, reason if views else "too few rows")
         found, cleared = zip(*(self._classes(view, tails.get(view.name)) for view in usable))
-        record = hom.hom_record(self.evidence, list(found), self.plan)
+        record = hom_record(self.evidence, list(found), self.plan)
         if record.alarmed:
-            return hom.strongest(list(found))[0], record
+            return hom.strongest(list(found), self.plan)[0], record
         return None, explained(record, "CLOS") if any(cleared) else record
 
     def _classes(self, view: View, tail: clos.Tail | None) -> tuple[hom.Classes, bool]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gdpar.core.arrays import Array
+from gdpar.core.arrays import Array, mean_by
 from gdpar.core.evidence import Evidence
 from gdpar.core.plan import Plan
 from gdpar.diagnostics.bulk import Bulk
@@ -59,36 +59,28 @@ def large_enough(sample: Sample) -> bool:
 def views_of(
     evidence: Evidence, bulk: Bulk, whole: Sample, plan: Plan, rng: np.random.Generator
 ) -> list[View]:
-    response, rows = bulk.sample.response, bulk.sample.rows
-    as_fitted = not (bulk.mendings or bulk.regimes)
-    view = View("rows", bulk, whole, np.arange(len(evidence)))
+    response, unit = bulk.sample.response, evidence.table.unit
+    view, as_fitted = View("rows", bulk, whole, np.arange(len(evidence))), False
     if isinstance(response, Measured) and not response.logged:
+        as_fitted = not (bulk.mendings or bulk.regimes)
         view = replace(view, uncertainty=evidence.theta_se / response.scale / bulk.fit.dispersion)
-        if as_fitted and not bulk.units and not np.ndim(response.spread):
-            view = replace(
-                view, own_deviations=response.linked() - evidence.theta[rows] / response.scale
-            )
+        if as_fitted and not unit and not np.ndim(response.spread):
+            own = response.linked() - evidence.theta[bulk.sample.rows] / response.scale
+            view = replace(view, own_deviations=own)
     views = [view] if large_enough(bulk.sample) else []
-    if not evidence.table.unit:
+    if not unit:
         return views
-    codes = evidence.table.unit.codes
-    for column, sample in unit_samples(bulk.on(whole), codes[whole.rows], rng).items():
-        if large_enough(sample):
-            # Units are ordered by their data, not their labels, so relabelling changes nothing.
-            sample = sample.take(
-                np.argsort(sample.response.linked(), kind="stable")[rng.permutation(len(sample))]
-            )
-            name = f"units' slopes of {whole.names[column - 1]}" if column else "units"
-            among = Bulk.start(sample.at_most(plan.max_rows, rng)).mended()
-            own = None
-            if (
-                as_fitted
-                and not column
-                and evidence.unit_effects is not None
-                and isinstance(response, Measured)
-            ):
-                own = (np.bincount(codes, evidence.unit_effects) / np.bincount(codes))[
-                    among.sample.rows
-                ]
-            views.append(View(name, among, sample, codes, True, column or None, own))
+    for column, sample in unit_samples(bulk.on(whole), unit.codes[whole.rows], rng).items():
+        if not large_enough(sample):
+            continue
+        # Units are ordered by their data, not their labels, so relabelling changes nothing.
+        order = np.argsort(sample.response.linked(), kind="stable")
+        sample = sample.take(order[rng.permutation(len(sample))])
+        name = f"units' slopes of {whole.names[column - 1]}" if column else "units"
+        among = Bulk.start(sample.at_most(plan.max_rows, rng)).mended()
+        view = View(name, among, sample, unit.codes, True, column or None)
+        if as_fitted and not column and evidence.unit_effects is not None:
+            effects = mean_by(unit.codes, evidence.unit_effects, len(unit))
+            view = replace(view, own_deviations=effects[among.sample.rows])
+        views.append(view)
     return views

@@ -166,7 +166,8 @@ def status(panel: Panel) -> list[str]:
     sentences.append(sentence(fit.finding + f" ({', '.join(figures)})" * bool(figures)))
     units = f" from {rows.units:,} units" if rows.units else ""
     gaps = ", ".join(f"{name} {count:,}" for name, count in rows.gaps.items())
-    dropped = f"{rows.dropped:,} dropped (gaps: {gaps})" if rows.dropped else "none dropped"
+    dropped = f"{rows.dropped:,} dropped" if rows.dropped else "none dropped"
+    dropped += f" (gaps: {gaps})" if gaps else ""
     sentences.append(f"{rows.used:,} rows used{units}, {dropped}.")
     if panel.plan.rules == "literal":
         sentences.append("Literal rules: uncalibrated, for comparison only.")
