@@ -72,8 +72,9 @@ def over_units(values: Array, unit: Array) -> Inflation:
     sums = np.bincount(unit, values)
     squares = np.bincount(unit, values**2)
     factor = float(sums @ sums) / (squares.sum() + 1e-300)
-    freedom = squares.sum() ** 2 / (squares @ squares + 1e-300)
-    return Inflation(factor, max(freedom - 1, 1.0)) if factor > 1 else Inflation()
+    even = squares.sum() ** 2 / (squares @ squares + 1e-300)  # fewer where a few units dominate
+    freedom = max(even - 1, min(len(sums) - 1, 4), 1)
+    return Inflation(factor, freedom) if factor > 1 else Inflation()
 
 
 def larger(first: Inflation, second: Inflation) -> Inflation:

@@ -17,6 +17,9 @@ from gdpar.diagnostics.timeline import Timeline
 from gdpar.diagnostics.verdict import POWER_Z, judge, not_assessed
 from gdpar.diagnostics.windows import window_references
 
+LARGEST_USEFUL_SHIFT = 20
+"""In sd. A test that would miss this much passes nothing."""
+
 
 def reg_record(
     evidence: Evidence, timeline: Timeline | None, regimes: Regimes, plan: Plan, n_jobs: int = 1
@@ -44,6 +47,8 @@ def reg_record(
     record = Reg(verdict=verdict, finding="", pvalue=timeline.pvalue, tests=tests, trace=trace)
     if verdict == Verdict.PASS:
         least = _detectable(timeline, plan)
+        if least > LARGEST_USEFUL_SHIFT:
+            return not_assessed(Reg, "too few independent times or units to show a shift")
         finding = f"would detect a midway shift of {least:.2g} sd"
         return record.but(finding=finding, detectable=least, size=timeline.size or None)
     breaks = _breaks(timeline, time.labels.tolist(), starts, probability)
@@ -110,6 +115,6 @@ def _detectable(timeline: Timeline, plan: Plan) -> float:
     products = scores.cumulative[1][1:-1, 0]
     information = products[:, 0] - np.einsum("ij,jk,ik->i", products, scores.inverse, products)
     # In rows' worth, so that the answer is in residual standard deviations.
-    rows = information.max() / scores.mean_weight
+    rows = information.max() / scores.mean_weight * scores.exposure**2
     se = np.sqrt(single.inflation.factor / max(rows, 1e-6))
     return float(max(critical * se, plan.min_size) + POWER_Z * se)

@@ -62,6 +62,9 @@ class Scores:
     fewest: int = FEWEST_ROWS
     """The fewest rows that can make a regime."""
     mean_weight: float = 1.0
+    exposure: float = 1.0
+    """How much more of a midway shift shows in the scores than the reference's column implies.
+    Whitening shrinks that column, but not a shift that happens within the units."""
 
     def of(self, values: Array) -> "Scores":
         return replace(self, values=values)

@@ -97,6 +97,7 @@ def _whitened(
         residual = residual + sample.effects
     residual, weight, x = residual[rows], weight[rows], x[rows]
     unit = None if sample.unit is None else sample.unit[rows]
+    time, root, exposure = sample.time[rows], np.sqrt(weight), 1.0
     if bulk.units and unit is not None:
         # Generalised least squares: take out the share of its unit's mean that leaves rows
         # uncorrelated.
@@ -107,18 +108,13 @@ def _whitened(
             return np.asarray(values - (share * np.bincount(unit, weight * values))[unit])
 
         residual, x = within(residual), np.column_stack([within(column) for column in x.T])
-    root, fewest = np.sqrt(weight), FEWEST_ROWS
+        later, level = 1.0 * (time > np.median(time) - 0.25), root * x[:, 0]
+        contrast = level * (later - np.average(later, weights=level**2))
+        exposure = contrast @ (root * within(later)) / (contrast @ contrast + 1e-300) or 1.0
+    fewest = FEWEST_ROWS
     if isinstance(sample.response, Discrete):
         events = sample.response.moments(bulk.fit.eta)[1].sum()
         share = FEWEST_EVENTS / events if events < 3 else min(FEWEST_EVENTS / events, 1 / 3)
         fewest = max(fewest, int(min(share, 1) * len(sample)))
-    return Scores(
-        root * residual,
-        x * root[:, None],
-        ridge,
-        sample.plain,
-        sample.time[rows],
-        unit,
-        fewest,
-        float(weight.mean()),
-    )
+    values, x = root * residual, x * root[:, None]
+    return Scores(values, x, ridge, sample.plain, time, unit, fewest, weight.mean(), exposure)

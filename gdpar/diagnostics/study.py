@@ -91,6 +91,9 @@ class Study:
         notes += heaps + slight_notes(
             hom_found, reg, clos_found, plan, len(rough.sample), len(whole)
         )
+        if evidence.table.unit and "units" not in views:
+            text = "There are too few units to compare, so HOM and CLOS looked only among rows."
+            notes.append(Note(kind="few_units", text=text))
         return Findings(hom_found, reg, clos_found, notes)
 
     def _tail(self, view: View) -> clos.Tail:

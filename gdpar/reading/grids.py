@@ -85,7 +85,7 @@ def workbook_grid(path: Path, wanted: Collection[str], sheet: str | None) -> pd.
         if sheet is not None and sheet not in book.sheet_names:
             raise unknown("sheet", sheet, book.sheet_names)
         names = book.sheet_names if sheet is None else [sheet]
-        grids = book.parse(names, header=None, dtype=object, na_filter=False)
+        grids = pd.read_excel(book, names, header=None, dtype=object, na_filter=False)
     found = {name: _header(grid.itertuples(index=False), wanted) for name, grid in grids.items()}
     complete = [name for name in found if found[name][0][0] == len(set(wanted))]
     if len(complete) > 1:

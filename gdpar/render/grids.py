@@ -74,7 +74,7 @@ def consequences(condition: Condition, panel: Panel) -> list[Grid]:
     ]
     terms = dict.fromkeys(term for p in populations for term in p.coefficients)
     slopes = [
-        [term, *(_number(p.coefficients.get(term)) or "as pooled" for p in populations)]
+        [term, *(_number(p.coefficients.get(term)) or "the same" for p in populations)]
         for term in terms
     ]
     contrasts = condition.profile if isinstance(condition, Clos) and condition.members else []

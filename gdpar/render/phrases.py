@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from gdpar.core import words
-from gdpar.core.records import Clos, Condition, GlobalVerdict, Hom, Panel, Verdict
+from gdpar.core.records import Clos, Condition, GlobalVerdict, Hom, Panel, Population, Verdict
 
 TITLES = {"HOM": "one population", "REG": "one regime", "CLOS": "ordinary tail"}
 VERDICTS = {
@@ -31,6 +31,7 @@ UNCORRECTED = (
     "Unlike the verdicts at the top, these are not corrected for their number: among many, a few "
     "alarms are chance."
 )
+MOST_POPULATIONS = 8
 MOST_MEMBERS = 500
 
 
@@ -114,15 +115,25 @@ def _effect(name: str, condition: Condition) -> str:
 
 def details(name: str, condition: Condition) -> list[str]:
     """The lines under a condition's finding: each population, and any override."""
-    lines = []
-    for population in condition.populations[:8]:
+    lines, populations = [], condition.populations
+    # Slopes given for the first population alone are those that all of them share.
+    shared = name != "CLOS" and not any(p.coefficients for p in populations[1:])
+    for population in populations[:MOST_POPULATIONS]:
         reference = words.number(population.reference.estimate, population.reference.se)
-        changed = [f"{term} {value:.3g}" for term, value in population.coefficients.items()]
-        slopes = f"; slope of {words.listed(changed, 4)}" if changed else ""
+        slopes = f"; {_slopes(population)}" if population.coefficients and not shared else ""
         lines.append(f"{population.label} ({population.share:.0%}): reference {reference}{slopes}")
+    if len(populations) > MOST_POPULATIONS:
+        lines.append(f"and {len(populations) - MOST_POPULATIONS} more")
+    if shared and populations and populations[0].coefficients:
+        lines.append(f"within each, {_slopes(populations[0])}")
     if column := getattr(condition, "explaining_column", None):
         lines.append(f"the column {column} explains the classes")
     return lines + _override(condition)
+
+
+def _slopes(population: Population) -> str:
+    changed = [f"{term} {value:.3g}" for term, value in population.coefficients.items()]
+    return f"slope of {words.listed(changed, 4)}"
 
 
 def _override(condition: Condition) -> list[str]:
