@@ -52,7 +52,7 @@ def judge(kind, case, seed, **settings):
         return Run(report.verdict == "invalid" or bool(untested), alarmed, text=text)
     if {name for name, verdict in verdicts.items() if verdict == "fail"} != violated(kind):
         return Run(alarmed=alarmed, text=text)
-    if case.truth is None:
+    if case.truth is None or report.conditions[kind].labels is None:
         return Run(False, text=text)
     found = pd.factorize(report.conditions[kind].labels.reindex(case.data.index))[0]
     return Run(False, True, adjusted_rand_score(np.asarray(case.truth), found), text)

@@ -18,7 +18,8 @@ import pandas as pd
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from joblib import Parallel, delayed
-from judging import CONDITIONS, fit_case, rate
+from judging import CONDITIONS, fit_case
+from rates import rate
 from scenarios import SCENARIOS, Case
 from sklearn import ensemble
 from sklearn.datasets import make_friedman1

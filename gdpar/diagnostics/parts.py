@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
-from gdpar.core.arrays import mean_by
+from gdpar.core.arrays import Array, mean_by
 from gdpar.core.evidence import Evidence, Regressors
 from gdpar.model.families import get_family
 
@@ -24,6 +25,8 @@ def by_group(evidence: Evidence) -> tuple[Evidence, dict[Any, Evidence]]:
     references = mean_by(codes, beyond, len(group))[codes]
     offset = 0.0 if evidence.offset is None else evidence.offset
     differences = references if evidence.flexible else beyond
+    rows_of = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    differences = differences + _pull_of_strays(evidence, rows_of)[codes]
     pooled = replace(evidence, offset=offset + differences - differences.mean())
     # A group too small to refit Delta keeps the shared one.
     shared = replace(
@@ -32,12 +35,25 @@ def by_group(evidence: Evidence) -> tuple[Evidence, dict[Any, Evidence]]:
         regressors=Regressors.of(np.empty((n, 0)), []),
         flexible=False,
     )
-    order = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     enough = ROWS_PER_TERM * (1 + (terms.penalty == 0).sum())
     return pooled, {
         label: (evidence if len(rows) >= enough else shared).take(rows)
-        for label, rows in zip(group.labels.tolist(), order)
+        for label, rows in zip(group.labels.tolist(), rows_of)
     }
+
+
+def _pull_of_strays(evidence: Evidence, rows_of: list[Array]) -> Array:
+    """What to add to each group's reference so that it suits the group's bulk. A few wild rows
+    move a fitted reference, and among all rows that would look like a break or a class."""
+    family = get_family(evidence.family)
+    if family.discrete:
+        return np.zeros(len(rows_of))
+    residual = family.linked(evidence.y, evidence.params) - evidence.params["mu"]
+    centres = [
+        stats.trim_mean(residual[rows], 0.1) if len(rows) >= 30 else None for rows in rows_of
+    ]
+    usual = np.median([centre for centre in centres if centre is not None] or [0.0])
+    return np.array([0.0 if centre is None else centre - usual for centre in centres])
 
 
 def further_coordinates(evidence: Evidence) -> Iterator[tuple[str, Evidence]]:
