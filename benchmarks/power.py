@@ -23,7 +23,7 @@ def violation(condition, rng, rows, size):
         return gaussian_case(rng, d, size * rng.integers(0, 2, rows))
     if condition == "REG":
         return gaussian_case(rng, d, size * after(d, 0.5))
-    return gaussian_case(rng, d, 6.0 * foreign(rng, d, max(0.05, 3 / rows), "x2", size, 1.0))
+    return gaussian_case(rng, d, 6.0 * foreign(rng, d, 0.05, "x2", size, 1.0))
 
 
 def fails(condition, rows, size, seed):
@@ -38,6 +38,8 @@ def power(parallel, reps):
         for rows in (40, 100, 800, 3000):
             valid = (violation("REG", np.random.default_rng(s), rows, 0.0) for s in range(9))
             sizes = [fit_case(case, 0).report.conditions[condition].detectable for case in valid]
+            if not any(sizes):
+                continue
             stated = np.median([size for size in sizes if size])
             rates = [
                 rate(parallel(delayed(fails)(condition, rows, m * stated, s) for s in range(reps)))

@@ -1,6 +1,6 @@
 """Whether `remedy()` clears each violation, and whether class references cover the truth.
 
-python benchmarks/remedies.py [--reps 50] [--jobs 2]
+python benchmarks/remedies.py [--reps 50] [--jobs 2] [--only two_classes ...]
 """
 
 import argparse
@@ -40,11 +40,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--reps", type=int, default=50)
     parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--only", nargs="+", help="scenario names")
     args = parser.parse_args()
+    names = [name for name, (kind, _) in scenarios.SCENARIOS.items() if violated(kind)]
     print("| Violation | No longer invalid, % (se) | Classes covered, % (se) | Raised |")
     print("|---|---|---|---|")
     with Parallel(args.jobs) as parallel:
-        for name in (name for name, (kind, _) in scenarios.SCENARIOS.items() if violated(kind)):
+        for name in args.only or names:
             runs = parallel(delayed(run)(name, seed) for seed in range(args.reps))
             cleared = [bool(found and found[0]) for found in runs]
             covered = np.concatenate([found[1] for found in runs if found])

@@ -13,6 +13,9 @@ from gdpar.diagnostics.subgroup import LEAST_PROFILE, Subgroup
 from gdpar.diagnostics.verdict import POWER_Z, judge
 from gdpar.diagnostics.views import View
 
+# With fewer individuals, no size of subgroup with an ordinary spread is found four times in five.
+FEWEST_FOR_POWER = 80
+
 
 def _strongest(tails: list[Tail], plan: Plan) -> Tail:
     """Foreign units show among the rows as well, so units come first where their case stands."""
@@ -39,6 +42,9 @@ def clos_record(
     profile = contrasts(view.bulk.sample.covariates, shown, tail.test.by_covariate, rng)
     record = Clos(verdict=verdict, finding="", pvalue=pvalue, tests=tests, profile=profile)
     kind = "units" if view.of_units else "rows"
+    if verdict == Verdict.PASS and len(tail.z) < FEWEST_FOR_POWER:
+        finding = f"weak with {len(tail.z)} {kind}: would detect only a distant, compact subgroup"
+        return record.but(finding=finding)
     if verdict == Verdict.PASS:
         count = int(tail.extremes.sum())
         se = min(count, MOST_EXTREMES) ** -0.5
