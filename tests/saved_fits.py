@@ -1,6 +1,6 @@
 """The saved fits under tests/saved, which every later release must still open.
 
-To write those of the current format again: python tests/saved_fits.py
+When a new format version is introduced, write its files with: python tests/saved_fits.py
 """
 
 from pathlib import Path
