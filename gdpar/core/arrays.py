@@ -44,6 +44,11 @@ def standardise(values: Array) -> Array:
     return np.asarray(centred / np.where(spread > 0, spread, 1.0))
 
 
+def many_valued(values: Array) -> bool:
+    """Whether there are more than two distinct values, found without sorting."""
+    return bool(((values > values.min()) & (values < values.max())).any())
+
+
 def canonical_order(columns: list[Array]) -> Array:
     """A shuffle that depends only on the rows' contents, not on their order or units.
 

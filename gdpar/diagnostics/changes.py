@@ -52,12 +52,12 @@ def fit_change(scores: Scores, change: Change) -> Fitted:
     )
 
 
-def weigh_changes(scores: Scores, dependent: bool = True) -> list[Weighed]:
+def weigh_changes(scores: Scores) -> list[Weighed]:
     """Every scan's strongest change with its p-value, the most telling first."""
     changes = scan(scores)
     total = sum(change.share for change in changes)
     weighed = [
-        _weigh(scores, replace(change, share=change.share / total), dependent, always=k == 0)
+        _weigh(scores, replace(change, share=change.share / total), always=k == 0)
         for k, change in enumerate(changes)
     ]
     return sorted(weighed, key=lambda w: (w.pvalue / w.change.share, -w.statistic))
@@ -68,7 +68,7 @@ def combined(weighed: list[Weighed]) -> float:
     return min(1.0, *(w.pvalue / w.change.share for w in weighed))
 
 
-def _weigh(scores: Scores, change: Change, dependent: bool, always: bool) -> Weighed:
+def _weigh(scores: Scores, change: Change, always: bool) -> Weighed:
     spare = max(len(scores.x) - scores.x.shape[1] - change.freedom, 1)
     total = float(scores.residual @ scores.residual)
     noise = max(total - change.gain, 1e-6 * total) / spare + 1e-300
@@ -79,7 +79,7 @@ def _weigh(scores: Scores, change: Change, dependent: bool, always: bool) -> Wei
         return statistic, change.pvalue(float(tail))
 
     statistic, naive = test(Inflation())
-    if not dependent or (naive > 0.2 and not always):
+    if naive > 0.2 and not always:
         return Weighed(change, statistic, naive, naive, Inflation())
     fitted = fit_change(scores, change)
     inflation = _inflation(scores, change, fitted, fitted.left)

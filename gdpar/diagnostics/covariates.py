@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from gdpar.core.arrays import Array
+from gdpar.core.arrays import Array, many_valued
 from gdpar.core.columns import is_factor
 
 MOST_LEVELS = 30
@@ -61,7 +61,7 @@ class Covariates:
         for j, (_, _, values) in enumerate(columns):
             centre[j], scale[j] = values.mean(), values.std()
             x[:, j] = (values - centre[j]) / scale[j]
-            continuous[j] = ((values > values.min()) & (values < values.max())).any()
+            continuous[j] = many_valued(values)
         return cls(x, [c[0] for c in columns], [c[1] for c in columns], centre, scale, continuous)
 
     def apart(self) -> Array:

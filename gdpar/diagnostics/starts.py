@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.cluster import hierarchy
 
-from gdpar.core.arrays import Array, standardise
+from gdpar.core.arrays import Array, many_valued, standardise
 from gdpar.diagnostics.bulk import Bulk
 from gdpar.diagnostics.regression import CUT
 
@@ -31,7 +31,7 @@ def mixture_starts(bulk: Bulk, classes: int) -> list[tuple[Array, Array, Array, 
         size = standardise(np.minimum(np.abs(bulk.linearised[0] / bulk.residual_sd), 5))
         j = int(np.argmax(np.maximum(np.abs(size @ standardise(np.abs(x))), np.abs(size @ x))))
         # On a two-valued term, crossing would only swap the labels within one of its values.
-        crossing = (z * x[:, j] > 0).astype(int) if len(np.unique(x[:, j])) > 2 else starts[0][0]
+        crossing = (z * x[:, j] > 0).astype(int) if many_valued(x[:, j]) else starts[0][0]
         starts.append((crossing, level | (column == j + 1), none, none))
         if len(sample) > 20 * sample.plain:
             labels = crossing if sample.plain > 2 else starts[0][0]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from gdpar.core.arrays import many_valued
 from gdpar.core.evidence import Evidence
 from gdpar.core.plan import Plan
 from gdpar.core.records import Clos, Hom, Note, Reg, Verdict
@@ -111,8 +112,7 @@ class Study:
         self, views: dict[str, View], tails: dict[str, clos.Tail]
     ) -> tuple[hom.Classes | None, Hom]:
         """The record, with its classes if they raise an alarm."""
-        y = self.evidence.y
-        two_valued = not ((y > y.min()) & (y < y.max())).any()
+        two_valued = not many_valued(self.evidence.y)
         usable = [
             view
             for view in views.values()

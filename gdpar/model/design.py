@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gdpar.core.arrays import Array
+from gdpar.core.arrays import Array, many_valued
 from gdpar.core.columns import is_factor
 from gdpar.core.errors import IdentifiabilityError
 from gdpar.core.table import Table
@@ -158,7 +158,7 @@ def _moments(x: Array, names: list[str]) -> tuple[Array, Array]:
 
 def _smooths(term: SmoothTerm, table: Table) -> list[Smooth]:
     variable, values = Expression.learn(term.variable, table)
-    if np.ptp(values) == 0 or not ((values > values.min()) & (values < values.max())).any():
+    if not many_valued(values):
         raise IdentifiabilityError(f"{term.label} needs at least three distinct values to bend.")
     if term.by is None:
         return [Smooth(term.label, variable, Spline.learn(values, term.k), lam=term.lam)]
