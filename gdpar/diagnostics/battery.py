@@ -107,9 +107,7 @@ def _panel(
         elif plan.rules == "literal":
             findings = literal_study(evidence, plan, seed)
         else:
-            findings = Study(evidence, plan, np.random.default_rng(seed), level, n_jobs).run(
-                only_reg
-            )
+            findings = Study(evidence, plan, seed, level, n_jobs).run(only_reg)
     table, terms = evidence.table, evidence.regressors
     reference = float(evidence.theta.mean())
     if table.group and len(table.group) == 1 and terms.x.shape[1]:

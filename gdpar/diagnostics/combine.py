@@ -2,23 +2,12 @@
 
 from typing import TypeVar
 
-import numpy as np
-
 from gdpar.core import words
 from gdpar.core.plan import Plan
 from gdpar.core.records import Clos, Condition, Verdict
-from gdpar.diagnostics.verdict import judge
+from gdpar.stats.holm import holm
 
 C = TypeVar("C", bound=Condition)
-
-
-def holm(pvalues: list[float], weights: list[float]) -> list[float]:
-    """Holm's step-down correction, with each test's share of the error rate by its weight."""
-    p, w = np.array(pvalues), np.array(weights)
-    order = np.argsort(p / w)
-    adjusted = np.empty(len(p))
-    adjusted[order] = np.maximum.accumulate((p / w)[order] * np.cumsum(w[order][::-1])[::-1])
-    return list(np.minimum(adjusted, 1))
 
 
 def combine(named: dict[str, C], plan: Plan, lead: bool) -> C:
@@ -45,11 +34,15 @@ def combine(named: dict[str, C], plan: Plan, lead: bool) -> C:
             else {}
         )
         return type(first)(verdict=Verdict.PASS, finding=finding, pvalue=smallest).but(**reach)
-    worst = min(alarms, key=corrected.__getitem__)
+
+    def fails(name: str) -> bool:
+        return assessed[name].verdict == Verdict.FAIL and corrected[name] <= plan.fail_level
+
+    worst = min(alarms, key=lambda name: (not fails(name), corrected[name]))
     chosen, where = assessed[worst], words.listed((repr(name) for name in alarms if name), 4)
     finding = f"for {worst!r}, {chosen.finding}" if worst else chosen.finding
     finding += f"; alarms for {where}" if where not in ("", repr(worst)) else ""
-    verdict = judge(corrected[worst], chosen.size or np.inf, plan)
+    verdict = Verdict.FAIL if fails(worst) else Verdict.CAUTION
     result = chosen.but(verdict=verdict, pvalue=corrected[worst], finding=finding)
     if isinstance(result, Clos):
         members = (label for name in alarms for label in getattr(assessed[name], "members", ()))

@@ -10,15 +10,16 @@ from gdpar.core.arrays import standardise
 from gdpar.core.evidence import Evidence
 from gdpar.core.plan import Plan
 from gdpar.core.records import Break, Clos, Hom, Reg, Test, Verdict
-from gdpar.diagnostics.bocpd import change_probabilities
-from gdpar.diagnostics.hom import dip_test
-from gdpar.diagnostics.profile import Comparison, contrasts
-from gdpar.diagnostics.sample import Sample
-from gdpar.diagnostics.segments import pelt
+from gdpar.diagnostics.clos.record import contrasts, permutation_tests
+from gdpar.diagnostics.hom.check import dip_test
+from gdpar.diagnostics.null.sample import Sample
+from gdpar.diagnostics.reg.windows import window_references
 from gdpar.diagnostics.study import Findings
+from gdpar.diagnostics.thresholds import FEWEST_INDIVIDUALS
 from gdpar.diagnostics.verdict import not_assessed
-from gdpar.diagnostics.views import FEWEST_INDIVIDUALS
-from gdpar.diagnostics.windows import window_references
+from gdpar.stats.bocpd import change_probabilities
+from gdpar.stats.mmd import Comparison
+from gdpar.stats.segmentation import pelt
 
 
 def literal_study(evidence: Evidence, plan: Plan, seed: int) -> Findings:
@@ -70,23 +71,23 @@ def _reg(evidence: Evidence, plan: Plan) -> Reg:
 
 def _clos(evidence: Evidence, plan: Plan, seed: int) -> Clos:
     """MMD between the rows with the largest fitted Delta and the rest."""
-    rng = np.random.default_rng(seed)
-    sample = Sample.of(evidence, rng).at_most(plan.max_rows, rng)
+    sample = Sample.of(evidence).at_most(plan.max_rows, seed)
     if not len(sample.covariates):
         return not_assessed(Clos, "the model has no covariates")
     size = np.abs(evidence.theta - evidence.theta.mean())[sample.rows]
-    top = np.argsort(-size)[: ceil(plan.rho * len(size))]
-    comparison = Comparison(sample.covariates, sample.rank, None, None)
-    result = comparison.test({"largest Delta": top}, plan.permutations, plan.alpha, rng)
-    mmd = result.tests[0]
+    top = np.isin(range(len(size)), np.argsort(-size)[: ceil(plan.rho * len(size))])
+    comparison = Comparison(sample.covariates.scores, sample.covariates.continuous)
+    result = comparison.test({"largest Delta": 1.0 * top}, plan.permutations, (plan.alpha,))
+    tests = permutation_tests(result)
+    mmd = tests[0]
     alarm = mmd.pvalue <= plan.alpha
     return Clos(
         verdict=_verdict(alarm),
         finding=f"MMD of the rows with the largest Delta, {words.pvalue(mmd.pvalue)}",
         pvalue=mmd.pvalue,
-        tests=result.tests,
+        tests=tests,
         members=evidence.table.labels_of(sample.rows[top]) if alarm else [],
         profile=contrasts(
-            sample.covariates, np.isin(range(len(size)), top), result.by_covariate, rng
+            sample.covariates, top, result.by_covariate
         ),
     )

@@ -1,22 +1,42 @@
-"""From evidence and size to a condition's verdict."""
+"""From evidence and size to a condition's verdict.
 
-from typing import TypeVar
+Each requirement gives a grade: 0 where Caution begins, and 1 where Fail does. A finding has the
+lowest of its grades. Since grades are continuous, a small change in the data moves a verdict at most
+one step.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from gdpar.core.plan import Plan
 from gdpar.core.records import Condition, Verdict
+from gdpar.diagnostics import thresholds
+from gdpar.diagnostics.thresholds import Band
+
+
+class Tested(Protocol):
+    @property
+    def pvalue(self) -> float: ...
+
 
 C = TypeVar("C", bound=Condition)
-POWER_Z = 0.84  # a violation is "detectable" if it would Fail four times in five
+F = TypeVar("F", bound=Tested)
+V = TypeVar("V")
 
 
-def judge(pvalue: float, size: float, plan: Plan) -> Verdict:
-    if not np.isfinite(pvalue) or np.isnan(size):
-        return Verdict.NOT_ASSESSED
-    if pvalue > plan.alpha or size <= 0 or size < plan.min_size:
-        return Verdict.PASS
-    return Verdict.FAIL if pvalue <= plan.fail_level else Verdict.CAUTION
+def evidence_grade(pvalue: float, plan: Plan) -> float:
+    return Band(*np.log([plan.alpha, plan.fail_level])).grade(np.log(max(pvalue, 1e-300)))
+
+
+def size_grade(size: float, least: float) -> float:
+    """For a size that matters from `least` on."""
+    return Band(thresholds.CAUTION_SIZE * least, least).grade(size) if least else np.inf
+
+
+def verdict_of(grade: float) -> Verdict:
+    return Verdict.FAIL if grade >= 1 else Verdict.CAUTION if grade >= 0 else Verdict.PASS
 
 
 def not_assessed(kind: type[C], reason: str) -> C:
@@ -27,3 +47,11 @@ def explained(condition: C, other: str) -> C:
     """A Pass that was reached only once another condition's remedy was applied."""
     finding = f"an alarm here is explained by {other}; beyond that, {condition.finding}"
     return condition.but(explained_by=other, finding=finding)
+
+
+def strongest(found: Sequence[tuple[V, F, float]]) -> tuple[V, F, float]:
+    """Of each view's finding and its grade, the one to report. A finding among the units shows among
+    their rows as well, so the units, which come last, take precedence where the verdict is the same."""
+    if alarms := [each for each in reversed(found) if each[2] >= 0]:
+        return max(alarms, key=lambda each: each[2] >= 1)
+    return min(found, key=lambda each: each[1].pvalue)

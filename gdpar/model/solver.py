@@ -1,19 +1,40 @@
 """The one penalised likelihood solver: Newton steps on all of a family's parameters at once."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gdpar.core.arrays import Array, Params, mean_by, take
-from gdpar.model.families import Family
-from gdpar.model.normal_equations import Equations, Jacobian, Step
+from gdpar.model.families.base import Density
+from gdpar.model.normal_equations import Equations, FreeRidges, Jacobian, Step
 from gdpar.model.predictor import Predictor
 
-MAX_ITERATIONS = 100
 # Penalties are held from here on, since choosing them afresh each step can cycle.
 LAST_REML_ITERATION = 25
 WARM_START_ROWS = 4_000
+REFERENCE = slice(-1, 0)
+"""As a ridge's columns: the parameter's single reference, which stands just before them."""
+
+
+@dataclass(frozen=True)
+class Control:
+    """How long the solver works, and how it chooses penalties."""
+
+    iterations: int = 100
+    tolerance: float | None = None
+    """On twice the gain that a step promises. By default as tight as the model allows."""
+    sweeps: int = 60
+    """The most REML updates within one Newton step."""
+    gamma: float = 1.0
+    """What REML charges for a smooth's degree of freedom. Over 1, it favours smoother fits."""
+    by_row: bool = False
+    """Whether REML's correction follows each row's own leverage. A flexible spread needs that, or
+    it would shrink to nothing wherever a flexible mean can pass through the outcomes."""
+    conjugate: bool = False
+    """Whether steps follow conjugate directions, and grow where that pays. It speeds up a density
+    whose information overstates its curvature, as EM's does (Jamshidian and Jennrich, 1993)."""
 
 
 @dataclass(frozen=True)
@@ -26,13 +47,15 @@ class Ridge:
     """None lets REML choose it."""
     relative: bool = False
     """Whether `value` applies to the deviance, as in pyGAM, and so scales with the dispersion."""
+    least: float = 0.0
+    """The smallest penalty that REML may choose."""
 
 
 @dataclass(frozen=True)
 class Likelihood:
     """A family, its outcomes, and a predictor for every one of its parameters."""
 
-    family: Family
+    family: Density
     y: Array
     predictors: dict[str, Predictor]
     fixed: Params = field(default_factory=dict)
@@ -41,7 +64,7 @@ class Likelihood:
     unit: Array | None = None
     ridges: list[Ridge] = field(default_factory=list)
 
-    @property
+    @cached_property
     def slices(self) -> dict[str, slice]:
         """Where each parameter's references and coefficients stand in the state."""
         ends = np.cumsum([predictor.size for predictor in self.predictors.values()])
@@ -95,27 +118,49 @@ class Solution:
     """Under separation, the entries of the state that head for infinity."""
 
 
-def solve(model: Likelihood, start: Array | None = None) -> Solution:
-    """Maximise the penalised likelihood."""
+def solve(
+    model: Likelihood,
+    start: Array | None = None,
+    penalty: Array | None = None,
+    control: Control | None = None,
+) -> Solution:
+    """Maximise the penalised likelihood, from a given state and penalties or from its own."""
     with np.errstate(all="ignore"):  # trial steps may overflow; the line search rejects them
-        return _Newton(model, start).run()
+        return _Newton(model, start, penalty, control or Control()).run()
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """A point on the line that a step follows."""
+
+    gain: float
+    loglik: float | None
+    state: Array
+    effects: Array
+    params: Params
 
 
 class _Newton:
-    def __init__(self, model: Likelihood, start: Array | None) -> None:
-        self.model, self.family, self.n = model, model.family, len(model.y)
+    def __init__(
+        self, model: Likelihood, start: Array | None, penalty: Array | None, control: Control
+    ) -> None:
+        self.model, self.family, self.n, self.control = model, model.family, len(model.y), control
         self.products: dict[str, Array] = {}
-        self.free = [model.columns(ridge) for ridge in model.ridges if ridge.value is None]
+        free = [ridge for ridge in model.ridges if ridge.value is None]
+        self.free = FreeRidges.of(list(map(model.columns, free)), [ridge.least for ridge in free], control.gamma)
         self.effects = np.zeros(0 if model.unit is None else int(model.unit.max()) + 1)
-        self.penalty = np.zeros(sum(p.size for p in model.predictors.values()))
+        size = sum(p.size for p in model.predictors.values())
+        self.penalty = np.zeros(size) if penalty is None else penalty.copy()
         self.spread = float(np.var(self.family.linked(model.y, model.fixed)))
         self.state = self._start() if start is None else start.copy()
         self.params = model.params(self.state, self.effects)
         self.unit_penalty = float(np.mean(self.family.weight(self.params)))
-        for block in self.free:
-            self.penalty[block] = self.penalty[block.start] or self.unit_penalty
+        self.penalty[self.free.columns[self.penalty[self.free.columns] == 0]] = self.unit_penalty
         self.edf = float(model.predictors["mu"].size)
         self.leverage: Any = self.edf / self.n
+        self.row_information: Any = 1.0
+        self.previous: tuple[Step, Array] | None = None
+        self.correction: Params = {}
         shrinks = bool(model.ridges) or model.unit is not None
         # REML's correction to the dispersion, wherever it leaves the plain slopes as they are.
         corrected = self.family.dispersion_factors_out or shrinks
@@ -152,7 +197,9 @@ class _Newton:
     def run(self) -> Solution:
         step, trouble = None, "no convergence"
         objective = None
-        for iteration in range(MAX_ITERATIONS):
+        tightest = 1e-2 if len(self.free.columns) else 1e-4 if len(self.effects) else 1e-9
+        tolerance = self.control.tolerance or tightest
+        for iteration in range(self.control.iterations):
             if self._is_perfect():
                 trouble = "perfect fit"
                 break
@@ -160,7 +207,7 @@ class _Newton:
                 step = self._step(choose=iteration < LAST_REML_ITERATION)
             except np.linalg.LinAlgError:
                 break
-            settled = step.decrement < (1e-2 if self.free else 1e-4 if len(self.effects) else 1e-9)
+            settled = step.decrement < tolerance
             moved, objective = self._search(step, objective, trust=settled)
             if settled or (not moved and step.decrement < 1e-2):
                 trouble = ""
@@ -207,13 +254,16 @@ class _Newton:
             scores = {name: score * model.weights for name, score in scores.items()}
             info = {pair: value * model.weights for pair, value in info.items()}
         if self.dispersion:
-            name, power = self.dispersion
-            scores = scores | {name: scores[name] - power / 2 * self.leverage}
+            self.row_information = info["mu", "mu"]
+            shares = self.family.dispersions(model.y, self.params)
+            self.correction = {k: self.dispersion[1] / 2 * self.leverage * v for k, v in shares.items()}
+            scores = scores | {name: scores[name] - v for name, v in self.correction.items()}
         equations = Equations.of(jacobians, scores, info, model.unit, self.products)
         self._hold_at_bounds(equations)
         arguments = (self.state, self.effects, self.penalty, self.unit_penalty)
         if choose:
-            self.penalty, self.unit_penalty, step = equations.reml(*arguments, self.free)
+            found = equations.reml(*arguments, self.free, self.control.sweeps)
+            self.penalty, self.unit_penalty, step = found
         else:
             step = equations.solve(*arguments)
         return step
@@ -221,19 +271,23 @@ class _Newton:
     def _bounded(self) -> list[tuple[slice, float, float]]:
         model = self.model
         return [
-            (slice(at.start, at.start + model.predictors[name].groups), *self.family.bounds[name])
+            (slice(at.start, at.start + model.predictors[name].groups), *self.family.limits[name])
             for name, at in model.slices.items()
-            if name in self.family.bounds
+            if name in self.family.limits
         ]
 
     def _hold_at_bounds(self, equations: Equations) -> None:
         for at, low, high in self._bounded():
-            value, push = self.state[at], equations.gradient[at]
+            value = self.state[at]
+            push = equations.gradient[at] - self.penalty[at] * value
             stuck = ((value <= low) & (push < 1e-3)) | ((value >= high) & (push > -1e-3))
+            if not stuck.any():
+                continue
             held = at.start + np.flatnonzero(stuck)
             equations.information[held] = equations.information[:, held] = 0
             equations.information[held, held] = 1
-            equations.gradient[held] = equations.unit_cross[:, held] = 0
+            equations.gradient[held] = self.penalty[held] * self.state[held]
+            equations.unit_cross[:, held] = 0
 
     def _loglik(self, params: Params) -> float:
         rows = self.family.logpdf(self.model.y, params)
@@ -241,50 +295,82 @@ class _Newton:
 
     def _cost(self, state: Array, effects: Array, params: Params) -> float:
         cost = (self.penalty @ state**2 + self.unit_penalty * (effects @ effects)) / 2
-        if self.dispersion:
-            name, power = self.dispersion
-            cost += power / 2 * self.n * np.mean(self.leverage * params[name])
+        for name, correction in self.correction.items():
+            cost += self.n * np.mean(correction * params[name])
         return float(cost)
 
     def _search(self, step: Step, loglik: float | None, trust: bool) -> tuple[bool, float | None]:
         """Take as much of the step as improves the objective; return the new log likelihood."""
         # A step this small stays where the quadratic approximation holds.
         trust = trust or (step.decrement < 0.5 and np.abs(step.change).max() < 0.05)
+        trust = trust and not self.control.conjugate
         if not trust and loglik is None:
             loglik = self._loglik(self.params)
         before = (loglik or 0.0) - self._cost(self.state, self.effects, self.params)
-        change = step.change
-        # Shapes and shares move on a log or logit scale, where a long step is never right.
-        reach = np.abs(change[self.model.predictors["mu"].size :]).max(initial=0)
-        length = min(1.0, 2 / reach) if reach else 1.0
-        for _ in range(30):
+        change = self._direction(step)
+        slope = step.decrement + step.gradient @ (change - step.change)
+
+        def trial(length: float) -> _Trial:
             state = self.state + length * change
             for at, low, high in self._bounded():
                 state[at] = np.clip(state[at], low, high)
             effects = self.effects + length * step.unit_change
             params = self.model.params(state, effects)
-            after = None if trust else self._loglik(params)
-            if after is None or after - self._cost(state, effects, params) > before:
-                self.state, self.effects, self.params = state, effects, params
-                self.edf = self._edf(step)
-                self.leverage = self._leverage()
-                return True, after
+            if trust:
+                return _Trial(np.inf, None, state, effects, params)
+            after = self._loglik(params)
+            return _Trial(after - self._cost(state, effects, params) - before, after, state, effects, params)
+
+        # Shapes and shares move on a log or logit scale, where a long step is never right.
+        longest = 2 / (np.abs(change[self.model.predictors["mu"].size :]).max(initial=0) + 1e-300)
+        length = min(1.0, longest)
+        for _ in range(30):
+            if (found := trial(length)).gain > 0:
+                break
             length /= 2
-        return False, loglik
+        else:
+            return False, loglik
+        if self.control.conjugate and not trust:
+            # The top of the parabola through what is known of the objective along this line.
+            top = slope * length**2 / 2 / max(slope * length - found.gain, 1e-300)
+            if (further := min(top, 8 * length, longest)) > 1.5 * length:
+                found = max(found, trial(further), key=lambda each: np.nan_to_num(each.gain))
+        self.state, self.effects, self.params = found.state, found.effects, found.params
+        self.edf = self._edf(step)
+        self.leverage = self._leverage(step)
+        return True, found.loglik
+
+    def _direction(self, step: Step) -> Array:
+        """Newton's step or, by Polak and Ribiere's rule, one conjugate to the last."""
+        change = step.change
+        if self.control.conjugate and self.previous and not len(self.effects):
+            last, direction = self.previous
+            weight = np.clip(step.gradient @ (change - last.change) / last.decrement, 0, 1)
+            if weight * (step.gradient @ direction) > -step.decrement / 2:
+                change = change + weight * direction
+        self.previous = step, change
+        return change
 
     def _edf(self, step: Step) -> float:
         shrunk = 1 - self.penalty * np.diag(step.covariance)
         units = np.sum(1 - self.unit_penalty * step.unit_variance)
         return min(float(shrunk[self.model.slices["mu"]].sum() + units), self.n - 0.5)
 
-    def _leverage(self) -> Any:
+    def _leverage(self, step: Step) -> Any:
         """Each row's share of the edf. A unit's effect follows its most precise rows."""
-        unit = self.model.unit
-        if unit is None or not self.dispersion:
-            return self.edf / self.n
-        weight = np.broadcast_to(self.family.weight(self.params), self.n)
-        own = weight / (np.bincount(unit, weight) + self.unit_penalty)[unit]
-        return own + (self.edf - own.sum()) / self.n
+        unit, mean = self.model.unit, self.model.predictors["mu"]
+        own: Any = 0.0
+        if unit is not None and self.dispersion:
+            weight = np.broadcast_to(self.family.weight(self.params), self.n)
+            own = weight / (np.bincount(unit, weight) + self.unit_penalty)[unit]
+        shared = self.edf - np.sum(own)
+        if not self.control.by_row:
+            return own + shared / self.n
+        covariance = step.covariance[: mean.size, : mean.size]
+        reach = mean.x @ covariance[1:, 1:] + 2 * covariance[0, 1:]
+        variance = np.einsum("ij,ij->i", reach, mean.x) + covariance[0, 0]
+        leverage = variance * self.row_information * (1 - own) ** 2
+        return np.minimum(own + shared * leverage / leverage.sum(), 1)
 
     def _solution(self, step: Step | None, trouble: str) -> Solution:
         size, runaway = len(self.state), np.empty(0, int)

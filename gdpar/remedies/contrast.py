@@ -12,8 +12,10 @@ from gdpar.core import words
 from gdpar.core.arrays import Array, Params, mean_by, renumber
 from gdpar.core.errors import InputError
 from gdpar.core.evidence import Evidence
+from gdpar.core.plan import Plan
 from gdpar.core.threads import one_thread
-from gdpar.diagnostics.classes import best_split
+from gdpar.diagnostics.hom.check import best_division
+from gdpar.diagnostics.null.sample import Sample
 from gdpar.estimation.fitted import Fitted
 from gdpar.model.families import get_family
 from gdpar.remedies.linearised import Corrections, scoring
@@ -100,7 +102,7 @@ def thinned_contrast(
         discovery, test = split(evidence.family, evidence.y, params, tau, fitted.spec.seed)
         with one_thread():
             part = _evidence_of(evidence, *discovery, terms, corrections.prior)
-            labels[factor] = _find(part, classes, fitted.spec.seed)
+            labels[factor] = _find(part, classes, fitted.spec.plan, fitted.spec.seed)
             found = _test(evidence.family, *test, labels[factor], terms, corrections.prior)
         tables[factor], pvalues[factor] = found
     return ThinnedContrast(
@@ -158,9 +160,9 @@ def _evidence_of(whole: Evidence, y: Array, params: Params, x: Array, prior: Arr
     return replace(whole, y=y, params=refitted, offset=params["mu"] - whole.theta)
 
 
-def _find(part: Evidence, classes: int, seed: int) -> Array:
+def _find(part: Evidence, classes: int, plan: Plan, seed: int) -> Array:
     """Labels from 0, rising with the mean residual."""
-    present, labels = renumber(np.asarray(best_split(part, classes, seed)))
+    present, labels = renumber(best_division(Sample.of(part), classes, plan.max_rows, seed))
     if len(present) < 2:
         raise InputError("No thinned contrast: the discovery part does not split into groups.")
     residuals = get_family(part.family).quantile_residuals(part.y, part.params)

@@ -15,7 +15,7 @@ from gdpar.core.errors import InputError
 from gdpar.core.records import Panel
 from gdpar.core.table import Table, as_frame, column
 from gdpar.core.threads import one_thread
-from gdpar.diagnostics.bocpd import RunLengths
+from gdpar.stats.bocpd import RunLengths
 from gdpar.estimation.fitted import Fitted
 from gdpar.estimation.predict import Prediction, conform
 from gdpar.model.expressions import Variables

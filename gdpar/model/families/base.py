@@ -41,14 +41,12 @@ LINKS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
 }
 
 
-class Family(ABC):
-    """An outcome's distribution. Every parameter is handled on its link scale."""
+class Density(ABC):
+    """All that the solver needs of a distribution. Every parameter is handled on its link scale."""
 
     name: ClassVar[str]
     links: ClassVar[dict[str, str]]
     """The link of each parameter; "mu" comes first."""
-    support: ClassVar[str]
-    """The outcome's range, in words."""
     discrete: ClassVar[bool] = False
     dispersion: ClassVar[tuple[str, float] | None] = None
     """The parameter that scales the mean's information, and the power at which it does."""
@@ -65,23 +63,20 @@ class Family(ABC):
     def link(self) -> str:
         return self.links["mu"]
 
+    @property
+    def limits(self) -> dict[str, tuple[float, float]]:
+        return self.bounds
+
     @abstractmethod
     def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any: ...
-
-    @abstractmethod
-    def cdf(self, y: Any, p: Params) -> Any: ...
-
-    @abstractmethod
-    def sample(self, p: Params, rng: np.random.Generator) -> Array:
-        """One outcome for each entry of `p["mu"]`."""
 
     @abstractmethod
     def weight(self, p: Params) -> Any:
         """The Fisher information that one row holds about "mu"."""
 
-    @abstractmethod
-    def contains(self, y: Array, p: Params) -> Array:
-        """Which outcomes lie in the family's range."""
+    def dispersions(self, y: Array, p: Params) -> Params:
+        """The parameters that act as the dispersion, each with its share in every row."""
+        return {self.dispersion[0]: 1.0} if self.dispersion else {}
 
     def linked(self, y: Array, p: Params) -> Array:
         """The outcome carried to the link scale, finite at the edges of its range."""
@@ -90,9 +85,6 @@ class Family(ABC):
     def start(self, y: Array, p: Params) -> Params:
         """Rough constants for the parameters other than "mu", given a rough "mu"."""
         return {}
-
-    def mean(self, p: Params) -> Any:
-        return LINKS[self.link][1](p["mu"])
 
     def derivatives(self, y: Array, p: Params) -> tuple[Params, Information]:
         """Each row's scores and information, by central differences unless a family knows them."""
@@ -111,6 +103,27 @@ class Family(ABC):
             both = at(**{a: 1, b: 1}) + at(**{a: -1, b: -1}) - 2 * centre
             information[a, b] = (bends[a] + bends[b] - both) / (2 * step**2)
         return scores, information
+
+
+class Family(Density):
+    """An outcome's distribution, as a user's model has it."""
+
+    support: ClassVar[str]
+    """The outcome's range, in words."""
+
+    @abstractmethod
+    def cdf(self, y: Any, p: Params) -> Any: ...
+
+    @abstractmethod
+    def sample(self, p: Params, rng: np.random.Generator) -> Array:
+        """One outcome for each entry of `p["mu"]`."""
+
+    @abstractmethod
+    def contains(self, y: Array, p: Params) -> Array:
+        """Which outcomes lie in the family's range."""
+
+    def mean(self, p: Params) -> Any:
+        return LINKS[self.link][1](p["mu"])
 
     def quantile(self, level: Any, p: Params) -> Array:
         return self.invert(lambda y: self.cdf(y, p), level, p)

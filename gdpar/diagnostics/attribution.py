@@ -1,0 +1,150 @@
+"""Which condition a departure belongs to. One violation should fail one condition."""
+
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from gdpar.core.plan import Plan
+from gdpar.core.records import Clos, Hom, Reg, Verdict
+from gdpar.diagnostics import thresholds
+from gdpar.diagnostics.clos.check import Subgroup, Tail, examine_tail, find_subgroups
+from gdpar.diagnostics.hom.check import Classes, dip_test, find_classes
+from gdpar.diagnostics.null.model import Model
+from gdpar.diagnostics.null.residuals import Residuals
+from gdpar.diagnostics.reg.check import Timeline, find_regimes
+from gdpar.diagnostics.verdict import C, explained
+from gdpar.diagnostics.views import View
+
+F = TypeVar("F", Classes, Subgroup)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What HOM and CLOS make of one view."""
+
+    view: View
+    model: Model
+    """The null model with whatever classes and subgroup were found."""
+    classes: Classes | None
+    tail: Tail | None
+    second: str | None = None
+    """The condition, "HOM" or "CLOS", that was judged again given the other's finding."""
+    second_grade: float = -np.inf
+    displaced: bool = False
+    """Whether it raised an alarm of its own that the other's finding accounts for."""
+
+    def grade(self, condition: str) -> float:
+        found = self.classes if condition == "HOM" else self.tail
+        return self.second_grade if condition == self.second else found.grade if found else -np.inf
+
+
+def read(view: View, searches: dict[str, int], level: float, plan: Plan) -> Reading:
+    """Classes and a subgroup each compete with the null model. If either raises an alarm, the one
+    that accounts for the data better stands, and the other is judged again given it.
+
+    `searches` has, for each condition that this view can show, how many views share its error rate.
+    """
+
+    def given(base: Model, hom: bool, clos: bool) -> tuple[Classes | None, Tail | None]:
+        hom_tests, clos_tests = hom * searches.get("HOM", 0), clos * searches.get("CLOS", 0)
+        classes = find_classes(base, view.inflation, hom_tests, plan) if hom_tests else []
+        subgroups = find_subgroups(base, view.inflation) if clos_tests else []
+        best = _best(classes, classes, subgroups), _best(subgroups, classes, subgroups)
+        return best[0], examine_tail(view, base, best[1], clos_tests, level, plan) if clos_tests else None
+
+    classes, tail = given(view.null, True, True)
+    lead = _subgroup_lead(classes, tail)
+    if np.isnan(lead):
+        return Reading(view, view.null, classes, tail)
+    name, first, second = ("HOM", tail, classes) if lead > 0 else ("CLOS", classes, tail)
+    assert first is not None
+    again = next(filter(None, given(first.model.pruned(), lead > 0, lead <= 0)), None)
+    alone = second.grade if second else -np.inf
+    # What shows only beside another finding is no surer than that finding.
+    beside = min(again.grade, max(alone, first.grade)) if again else -np.inf
+    # What the first finding accounts for stays in doubt while that one is not clear by a margin.
+    rival = min(alone, max(2 - first.grade, 1 - abs(lead)))
+    model = again.model if again and beside >= 0 else first.model
+    kept = second if rival > max(beside, 0) else again
+    classes, tail = (kept, first) if lead > 0 else (first, kept)
+    return Reading(view, model, classes, tail, name, max(beside, rival), alone >= 0 > beside)
+
+
+def _best(candidates: list[F], classes: list[Classes], subgroups: list[Subgroup]) -> F | None:
+    """The most convincing candidate. One stands only as far as no milder account fits better: a
+    mixture whose components are too close to be peaks is one more kind of single population."""
+
+    def standing(candidate: F) -> float:
+        band = thresholds.SUBGROUP_DISTANCE if isinstance(candidate, Subgroup) else thresholds.CLASS_SEPARATION
+        others = [(c.model, c.grades["separation"]) for c in classes if c.model.classes == 2]
+        others += [(s.model, band.grade(abs(s.distance))) for s in subgroups]
+        grades = [max(grade, _against(candidate.model, other)) for other, grade in others if other is not candidate.model]
+        return min(grades, default=np.inf)
+
+    def merit(candidate: F) -> tuple[float, float]:
+        # The remedy refits the user's own terms, so of two that tie, the one nearer to them is kept.
+        model = candidate.model
+        added = sum(model.edf["mu", term] for term in model.terms["mu"] if term.ridge is None)
+        return np.clip(np.floor(candidate.grade), -1, 1), candidate.gain - min(added, thresholds.TIE)
+
+    ranked = [replace(candidate, standing=standing(candidate)) for candidate in candidates]
+    return max(ranked, key=merit, default=None)
+
+
+def _against(model: Model, other: Model) -> float:
+    """1 where two models tie, and 0 where the first is behind by more than chance would explain
+    among these rows, going by Vuong's standard error."""
+    se = np.linalg.norm(model.posterior.loglik - other.posterior.loglik)
+    return 1 + (model.score - other.score + thresholds.TIE) / (thresholds.TIE + thresholds.BEHIND * se)
+
+
+def _subgroup_lead(classes: Classes | None, tail: Tail | None) -> float:
+    """Positive where the subgroup has precedence, and within 1 of zero where that is a close call.
+    Not a number where neither raises an alarm."""
+    classes = classes if classes and classes.grade >= 0 else None
+    subgroup = tail.subgroup if tail and tail.grade >= 0 else None
+    if subgroup is None or classes is None:
+        return np.inf if subgroup else -np.inf if classes else np.nan
+    # A class made of the subgroup's own rows is that subgroup, whichever fits them better.
+    own = classes.model.posterior.membership
+    shared = own @ subgroup.membership / np.maximum(own.sum(axis=1), subgroup.membership.sum())
+    return np.inf if shared.max() > 0.5 else (subgroup.gain - classes.gain) / thresholds.OTHER_READING
+
+
+def regimes_given(
+    rows: Reading, timeline: Timeline | None, plan: Plan
+) -> tuple[Timeline | None, str | None]:
+    """The scans once classes or a subgroup are in the model, and which of them took an alarm away.
+    A change in the mix of classes moves the reference, and the noise of classes can hide a break."""
+    if timeline is None or rows.model.components == 1 or rows.view.cluster is not None:
+        return timeline, None
+    within = find_regimes(rows.model, rows.view.whole, plan) or timeline
+    if timeline.grade < 0 or within.grade >= 0:
+        return within, None
+    condition = "HOM" if rows.model.classes > 1 else "CLOS"
+    if timeline.grade >= 1 and rows.grade(condition) < 1:  # a doubt cannot explain a Fail away
+        return timeline, None
+    return within, condition
+
+
+def account_for(
+    hom: Hom, reg: Reg, clos: Clos, readings: list[Reading], pooled: Model, absorbed_by: str | None, plan: Plan
+) -> tuple[Hom, Reg, Clos]:
+    """Say where one condition's finding explains, or rivals, an alarm in another."""
+
+    def marked(condition: C, name: str, other: str) -> C:
+        if any(reading.displaced and reading.second == name for reading in readings):
+            if condition.verdict == Verdict.PASS:
+                return explained(condition, other)
+            if condition.verdict == Verdict.CAUTION:
+                return condition.but(finding=f"another reading of {other}'s finding: {condition.finding}")
+        return condition
+
+    hom, clos = marked(hom, "HOM", "CLOS"), marked(clos, "CLOS", "HOM")
+    if absorbed_by and reg.verdict == Verdict.PASS:
+        reg = explained(reg, absorbed_by)
+    clear = hom.verdict == Verdict.PASS and not hom.explained_by
+    if clear and reg.alarmed and dip_test(Residuals.of(pooled).standardised)[1] < plan.alpha:
+        hom = explained(hom, "REG")
+    return hom, reg, clos

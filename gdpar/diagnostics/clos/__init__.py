@@ -1,0 +1,1 @@
+"""CLOS: are the extreme individuals the tail of the same population?"""

@@ -1,0 +1,199 @@
+"""The search for a foreign subgroup, and the test of the extremes' covariates."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from math import ceil
+
+import numpy as np
+from scipy import special
+
+from gdpar.core.arrays import Array, mean_by, standardise
+from gdpar.core.plan import Plan
+from gdpar.diagnostics import thresholds
+from gdpar.diagnostics.null.alternative import WITHIN_REACH, alternative, finished
+from gdpar.diagnostics.null.fit import stiffened
+from gdpar.diagnostics.null.model import Model
+from gdpar.diagnostics.null.residuals import Residuals
+from gdpar.diagnostics.thresholds import Band
+from gdpar.diagnostics.verdict import evidence_grade
+from gdpar.diagnostics.views import View
+from gdpar.stats.dependence import over_time
+from gdpar.stats.mmd import Comparison, Permuted
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    """A model with a subgroup, against the same model without."""
+
+    model: Model
+    base: Model
+    inflation: float
+    standing: float = np.inf
+    """The grade of its fit against milder accounts of the data."""
+
+    @property
+    def gain(self) -> float:
+        return (self.model.score - self.base.score) / self.inflation
+
+    @property
+    def membership(self) -> Array:
+        return np.asarray(self.model.posterior.membership[-1] + 1e-300)
+
+    @property
+    def members(self) -> Array:
+        return np.asarray(self.model.posterior.membership[-1] > 0.5)
+
+    @cached_property
+    def distance(self) -> float:
+        """From the nearest class, in sd, with its sign. A subgroup that is wider than the bulk is
+        measured by their pooled spread, so that a long tail does not pass for a peak."""
+        centre, sd = self.model.posterior.centre, self.model.sd
+        pooled = np.maximum(sd[:-1], (sd[:-1] + sd[-1]) / 2)
+        gaps = np.average((centre[-1] - centre[:-1]) / pooled, axis=1, weights=self.membership)
+        return float(gaps[np.abs(gaps).argmin()])
+
+    @property
+    def extrapolation(self) -> float:
+        """The standard error of the distance, beyond the members' own noise. It is large where no
+        ordinary rows share their covariates, so that the bulk's mean must be extended to them."""
+        sd = np.average(self.model.sd, axis=1, weights=self.membership)
+        variance = self.model.se[f"gap{self.model.classes}", None][0] ** 2
+        return float(np.sqrt(max(variance - sd[-1] ** 2 / self.membership.sum(), 0)) / sd[0])
+
+    @property
+    def profile(self) -> float:
+        """The shift in one normal covariate, in sd, that would tell as much about membership."""
+        prior = self.model.posterior.prior[-1] + 1e-300
+        divergence = np.average(np.log(prior / prior.mean()), weights=self.membership)
+        return float(np.sqrt(2 * max(divergence, 0)))
+
+    @cached_property
+    def grades(self) -> dict[str, float]:
+        fewest = fewest_members(len(self.membership))
+        return {
+            "standing": self.standing,
+            "gain": thresholds.SUBGROUP_GAIN.grade(self.gain),
+            "distance": thresholds.SUBGROUP_DISTANCE.grade(abs(self.distance) - self.extrapolation),
+            "profile": thresholds.SUBGROUP_PROFILE.grade(self.profile),
+            "share": thresholds.SUBGROUP_SHARE.grade(self.membership.mean()),
+            "members": Band(fewest / 2, fewest).grade(min(self.membership.sum(), self.members.sum())),
+        }
+
+    @property
+    def grade(self) -> float:
+        return min(self.grades.values())
+
+
+def fewest_members(individuals: int) -> float:
+    return max(thresholds.FEWEST_MEMBERS, thresholds.LEAST_SUBGROUP_SHARE * individuals)
+
+
+def find_subgroups(base: Model, inflation: float) -> list[Subgroup]:
+    """The subgroup beyond the classes of `base` that each start leads to."""
+    found, tried = [], []
+    for (start, deviations), side, multiple in product(_deviations(base), (1, -1), (2, 1)):
+        members = side * deviations > multiple * thresholds.OUTLYING
+        repeated = any((members & t).sum() > 0.8 * (members | t).sum() for t in tried)
+        if repeated or np.sum(side * deviations[members] > thresholds.SUBGROUP_DISTANCE.fail) < 2 or not _has_profile(base, members):
+            continue
+        tried.append(members)
+        labels = np.where(members, base.classes, base.posterior.labels)
+        if (model := alternative(start, labels, base.classes, True)) is not None:
+            rough = Subgroup(model, base, inflation)
+            found.append(replace(rough, model=finished(model)) if rough.grade > WITHIN_REACH else rough)
+    return found
+
+
+def _deviations(base: Model) -> Iterator[tuple[Model, Array]]:
+    """Two fits, each with the deviations from it in robust sd. The model itself may have widened its
+    spread around a subgroup, or bent to reach it. A stiff fit to central covariates has not."""
+
+    def robust(values: Array) -> Array:
+        centred = values - np.median(values)
+        return np.asarray(centred * special.ndtri(0.75) / (np.median(np.abs(centred)) + 1e-300))
+
+    sample, residuals = base.sample, Residuals.of(base)
+    yield base, robust(residuals.standardised * np.sqrt(residuals.scale))
+    if base.classes > 1:
+        return
+    x = sample.covariates.x[:, sample.covariates.continuous]
+    apart = np.abs(x - np.median(x, axis=0))
+    radius = np.sum((apart / np.maximum(np.median(apart, axis=0), apart.mean(axis=0) / 9)) ** 2, axis=1)
+    weights = 1e-3 + (radius <= np.quantile(radius, 0.7) * (1 + 1e-6))
+    stiff = stiffened(base, weights)
+    # A row is not outlying merely because the fit must be extrapolated to it.
+    x = np.insert(sample.plain, 0, 1, axis=1)
+    leverage = np.sum(x @ np.linalg.pinv((x.T * weights) @ x) * x, axis=1)
+    yield stiff, robust(Residuals.of(stiff).standardised / np.sqrt(1 + leverage))
+
+
+def _has_profile(model: Model, members: Array) -> bool:
+    """A lenient score test of the gate, which saves fitting a subgroup that has none."""
+    pvalues = []
+    for variable in model.variables:
+        shifts = standardise(variable.powers(model.sample))[members].sum(axis=0)
+        pvalues.append(special.chdtrc(len(shifts), shifts @ shifts / members.sum()))
+    return bool(min(pvalues) * len(pvalues) < 0.5)
+
+
+@dataclass(frozen=True)
+class Tail:
+    """What CLOS found among the individuals of one view."""
+
+    view: View
+    model: Model
+    """The model whose bulk the extremes are measured from."""
+    subgroup: Subgroup | None
+    extremes: Array
+    permuted: Permuted
+    pvalue: float
+    grade: float
+
+
+def examine_tail(
+    view: View, base: Model, subgroup: Subgroup | None, tests: int, level: float, plan: Plan
+) -> Tail:
+    """`tests` share the condition's error rate, and `level` is the p-value that a Fail needs."""
+    subgroup = subgroup if subgroup and subgroup.grade >= 0 else None
+    model = subgroup.model if subgroup else base
+    residuals = Residuals.of(model, subgroup=False)
+    scores = residuals.law.exact(residuals.standardised).normal_score
+    order, cluster = _sequence(view, scores, plan)
+    scores, covariates = scores[order], model.sample.covariates
+    extremes = np.argsort(-np.abs(scores), kind="stable")[: extremes_among(len(scores), plan)]
+    sets = {"extremes": np.isin(np.arange(len(order)), extremes) * 1.0}
+    if subgroup:  # it may be far smaller or larger than the extremes
+        # Each row's chance of being a member, going by its deviation alone.
+        gap, share = min(abs(subgroup.distance), 2 * thresholds.OUTLYING), subgroup.membership.mean()
+        outward = np.sign(subgroup.distance) * residuals.standardised[order] / residuals.law.spread
+        sets["outliers"] = special.expit(gap * (outward - abs(subgroup.distance) / 2) + special.logit(share))
+    levels = tuple(p / tests for p in (plan.alpha, plan.fail_level, level)) if subgroup else ()
+    comparison = Comparison(covariates.scores[order], covariates.continuous, cluster)
+    permuted = comparison.test(sets, plan.permutations, levels)
+    pvalue = min(tests * permuted.pvalue, 1.0)
+    grade = min(subgroup.grade, evidence_grade(pvalue, plan)) if subgroup else -np.inf
+    return Tail(view, model, subgroup, np.isin(np.arange(len(order)), order[extremes]), permuted, pvalue, grade)
+
+
+def extremes_among(individuals: int, plan: Plan) -> int:
+    return ceil(max(plan.rho * individuals, thresholds.FEWEST_MEMBERS))
+
+
+def _sequence(view: View, scores: Array, plan: Plan) -> tuple[Array, Array | None]:
+    """An order that the data fix, and in it any clusters. Extremes of one unit, or close in time
+    under serial correlation, are drawn together."""
+    size, time = np.abs(scores).round(6), view.null.sample.time
+    if view.cluster is not None:
+        typical = mean_by(view.cluster, size, view.cluster.max() + 1)[view.cluster]
+        order = np.lexsort([size, view.cluster, typical.round(6)])
+        return order, np.cumsum(np.diff(view.cluster[order], prepend=-1) != 0)
+    if time is not None:
+        clipped = np.clip(scores, -thresholds.OUTLYING, thresholds.OUTLYING)
+        inflation = over_time(clipped - clipped.mean(), time, plan.fail_level)
+        if min(inflation.serial, inflation.shocks) < plan.fail_level:
+            order = np.lexsort([size, time])
+            memory = 2 / (1 - max(inflation.correlation, 0))
+            return order, np.cumsum(np.diff(time, prepend=0) > 0) / memory
+    return np.argsort(size, kind="stable"), None

@@ -1,0 +1,1 @@
+"""HOM: are there hidden sub-populations with references of their own?"""

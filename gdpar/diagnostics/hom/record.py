@@ -1,0 +1,133 @@
+"""HOM's findings as a record: the verdict, the classes and their consequence."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from gdpar.core import words
+from gdpar.core.arrays import Array
+from gdpar.core.evidence import Evidence
+from gdpar.core.plan import Plan
+from gdpar.core.records import Hom, Test, Verdict
+from gdpar.core.traces import DeviationTrace
+from gdpar.diagnostics import thresholds
+from gdpar.diagnostics.hom.check import Classes
+from gdpar.diagnostics.hom.explain import explaining_column
+from gdpar.diagnostics.hom.power import detectable_gap
+from gdpar.diagnostics.null.model import Model
+from gdpar.diagnostics.null.residuals import Residuals
+from gdpar.diagnostics.populations import Division, describe, labelled
+from gdpar.diagnostics.verdict import not_assessed, strongest, verdict_of
+from gdpar.diagnostics.views import View
+
+
+def hom_record(evidence: Evidence, found: list[tuple[View, Classes, float]], plan: Plan) -> Hom:
+    """From each view's classes and their grade."""
+    view, classes, grade = strongest(found)
+    tests = [
+        Test(name=f"{name}, {among.name}", statistic=statistic, pvalue=p)
+        for among, each, _ in found
+        for name, statistic, p in (
+            ("dip", *each.dip),
+            ("mixture", 2 * max(each.gain, 0), each.mixture_pvalue),
+        )
+    ]
+    added = 3 * (classes.model.classes - 1)  # a gap, a width and a share for each further class
+    record = Hom(
+        verdict=verdict_of(grade),
+        finding="",
+        pvalue=classes.pvalue,
+        tests=tests,
+        bic_difference=2 * classes.gain - added * np.log(len(view.null.sample)),
+    )
+    if record.verdict != Verdict.PASS:
+        return _alarm(evidence, view, classes, record)
+    # Among units if they are enough to show anything, since they are the individuals.
+    for among in sorted((view for view, _, _ in found), key=lambda view: not view.of_units):
+        if (least := detectable_gap(among, len(found), plan)) <= thresholds.OBVIOUS_CLASSES:
+            where = " of units" if among.of_units else " of rows" * bool(evidence.table.unit)
+            finding = f"would detect classes{where} {least:.1f} sd apart"
+            return record.but(finding=finding, detectable=least, trace=_trace(among, None))
+    return not_assessed(Hom, "too few independent individuals to show any but obvious classes")
+
+
+def _alarm(evidence: Evidence, view: View, classes: Classes, record: Hom) -> Hom:
+    model, table = classes.model, evidence.table
+    found = model.on(view.whole).posterior
+    order = np.argsort(found.centre[: model.classes].mean(axis=1))
+    chances = view.by_row(special.softmax(found.joint[order], axis=0), 1 / len(order))
+    ordinary = view.by_row(found.membership[order].sum(axis=0), 0.0)
+    names, slopes = [f"class {k + 1}" for k in range(len(order))], _own_slopes(model)
+    changed = (view.slope,) if view.slope is not None else () if view.of_units else slopes
+    membership = chances * np.maximum(ordinary, 0.01)
+    division = Division(names, membership, changed, view.of_units, _widening(model)[order])
+    labels = chances.argmax(axis=0)
+    column, gaps = explaining_column(table, labels), found.centre[order[-1]] - found.centre[order[0]]
+    by_slope = view.slope is not None or gaps.std() > abs(gaps.mean())
+    kind = f"classes{' of units' * view.of_units}{' by slope' * bool(by_slope)}"
+    many, (rows, index) = words.count(len(names)), table.user_order()
+    finding = f"{many} {kind}, {classes.separation:.1f} sd apart, {words.pvalue(classes.pvalue)}"
+    if classes.grades["overlap"] < 1:
+        finding += "; the covariates tell them apart, so a jump in the mean fits as well"
+    remedy = f"fit.remedy() refits the {many} sub-populations."
+    if column:
+        remedy = f"Add {column} to the formula, or pass it as group=: that beats fit.remedy()."
+    return record.but(
+        finding=finding,
+        size=classes.separation,
+        silhouette=_silhouette(model),
+        populations=describe(evidence, division),
+        labels=labelled(table, labels, names, "class"),
+        membership=pd.DataFrame(chances.T[rows], index, names),
+        explaining_column=column,
+        trace=_trace(view, model.posterior.joint[order].argmax(axis=0)),
+        remedy=remedy,
+    )
+
+
+def _own_slopes(model: Model) -> tuple[int, ...]:
+    """The plain terms whose slope differs between classes, clearly and by enough to see."""
+    differs = np.zeros(len(model.sample.names), bool)
+    for name in (f"gap{k}" for k in range(1, model.classes) if len(differs)):
+        keys = [(name, term) for term in model.terms[name]]
+        coef, se = (np.concatenate([part[key] for key in keys]) for part in (model.coef, model.se))
+        differs |= np.abs(coef) > np.maximum(4 * se, 0.2 * model.sd.mean())
+    return tuple(np.flatnonzero(differs).tolist())
+
+
+def _widening(model: Model) -> Array:
+    """How much wider each class's reference is than if memberships were known: by the outer product
+    of the mixture's scores, against the information that labels would give."""
+    scores, information = model.family.derivatives(model.sample.outcome.value, model.params)
+    names = [name for name in scores if name not in ("tail", *model.sample.background)]
+    by_row = np.array([scores[name] for name in names])
+    known = np.array([[np.sum(information.get((a, b), information.get((b, a), 0))) for a in names] for b in names])
+    references = np.array([np.isin(names, ["mu", f"gap{k}"]) for k in range(model.classes)], float)
+    observed, complete = (
+        np.sum(references @ np.linalg.pinv(m, hermitian=True) * references, axis=1)
+        for m in (by_row @ by_row.T, known)
+    )
+    return np.asarray(np.sqrt(np.maximum(observed / complete, 1)))
+
+
+def _silhouette(model: Model) -> float:
+    """By distance to each class's fitted mean, which also serves classes that differ in slope."""
+    found, classes = model.posterior, np.arange(model.classes)
+    distance = np.abs(model.sample.outcome.value - found.centre[classes])
+    own = found.joint[classes].argmax(axis=0) == classes[:, None]
+    near, far = np.where(own, distance, 0).sum(axis=0), np.where(own, np.inf, distance).min(axis=0)
+    return float(np.mean((far - near) / (np.maximum(far, near) + 1e-300)))
+
+
+def _trace(view: View, labels: Array | None) -> DeviationTrace:
+    """The deviations from the null model, against the counts that it would simulate."""
+    residuals = Residuals.of(view.null)
+    law = residuals.law
+    z = residuals.standardised / law.spread
+    reach = float(np.clip(np.quantile(np.abs(z), 0.995) * 1.1, 3.5, 12))
+    edges = np.linspace(-reach, reach, int(np.clip(2 * np.sqrt(len(z)), 12, 60)) + 1)
+    parts = [z] if labels is None else [z[labels == label] for label in range(labels.max() + 1)]
+    counts = np.array([np.histogram(np.clip(part, -reach, reach), edges)[0] for part in parts])
+    chances = np.diff(special.ndtr(law.exact(edges[1:-1] * law.spread).normal_score), prepend=0, append=1)
+    lower, upper = np.ceil(special.bdtrik([[0.025], [0.975]], len(z), chances.clip(1e-12))).astype(int)
+    return DeviationTrace(edges, counts, lower, upper, "units" if view.of_units else "rows")

@@ -1,0 +1,1 @@
+"""What is worth knowing, but is no violation."""

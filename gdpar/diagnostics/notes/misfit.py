@@ -1,0 +1,105 @@
+"""Everyday misfit, read off the large parts of the fitted model and put into words with its fix."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import special
+
+from gdpar.core import words
+from gdpar.core.arrays import Array, standardise
+from gdpar.core.evidence import Evidence
+from gdpar.core.records import Note
+from gdpar.diagnostics.notes.outcome import outcome_notes
+from gdpar.diagnostics.null.model import Model
+from gdpar.diagnostics.null.residuals import Residuals
+from gdpar.diagnostics.null.units import Units
+from gdpar.model.families import get_family
+from gdpar.stats.dependence import over_time
+
+NOTICEABLE = 0.1
+"""In residual standard deviations, or in log spread."""
+CLEAR = 1e-4
+"""The p-value that a note needs. Dozens of terms are looked at."""
+
+
+def misfit_notes(evidence: Evidence, model: Model, units: Units | None) -> list[Note]:
+    residuals = Residuals.of(model)
+    return [
+        *_mean(evidence, model, residuals),
+        *_dependence(model, residuals, units),
+        *_spread(evidence, model),
+        *outcome_notes(evidence, model, residuals),
+    ]
+
+
+def quoted(name: str) -> str:
+    """A variable as a formula needs it."""
+    return name if name.isidentifier() else f"`{name}`"
+
+
+def _stands_out(effect: Array, information: Array | float, edf: float) -> bool:
+    """Whether a term, in standard units, is both clear and large."""
+    statistic = np.sum(information * effect**2)
+    return bool(effect.std() > NOTICEABLE and special.chdtrc(edf + 1, statistic) < CLEAR)
+
+
+def _mean(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[Note]:
+    sample, root = model.sample, np.sqrt(residuals.weight)
+    terms = model.of_kind("mu", "curvature", "interaction", "link")
+    # A flexible model has bends and interactions already; the battery needed them for itself.
+    if sample.flexible or not terms:
+        return
+    x = np.insert(sample.x, 0, 1, axis=1) * root[:, None]
+    effects = np.column_stack([model.effect("mu", [term]) * root for term in terms])
+    for term, beyond in zip(terms, (effects - x @ np.linalg.lstsq(x, effects)[0]).T):
+        names = sorted(map(quoted, term.variables))
+        if not _stands_out(beyond, 1.0, model.edf["mu", term]):
+            continue
+        if term.kind == "link":
+            text = "The effects do not add up on this scale: try another family, or interactions."
+            yield Note(kind="curvature", text=text)
+        elif term.kind == "curvature":
+            smooth = f"s({names[0]})"
+            known = smooth in evidence.regressors.names
+            fix = f"{smooth} is too stiff; raise its k" if known else f"add {smooth}"
+            yield Note(kind="curvature", text=f"The mean bends with {names[0]}: {fix}.")
+        else:
+            text = f"The effect of {names[0]} depends on {names[1]}: add {':'.join(names)}."
+            yield Note(kind="interaction", text=text)
+
+
+def _spread(evidence: Evidence, model: Model) -> Iterator[Note]:
+    family, covariates = get_family(evidence.family), model.sample.covariates
+    name = (family.dispersion or ("shape",))[0]
+    for term in model.terms["sigma"] if name in family.parameters else ():
+        effect = model.effect("sigma", [term])
+        if term.kind == "own spread" or not _stands_out(effect, 1.5, model.edf["sigma", term]):
+            continue
+        if term.kind == "spread with mean":
+            text = "The spread changes with the mean: try another family."
+        elif term.kind == "spread over time":
+            text = "The spread changes over time: intervals are too narrow in the noisy period."
+        else:
+            variable, column = quoted(term.variables[0]), covariates.by_variable[term.variables[0]][0]
+            trend = np.mean(standardise(effect) * covariates.scores[:, column]) * covariates.continuous[column]
+            verb = "grows" if trend > 0.7 else "shrinks" if trend < -0.7 else "changes"
+            text = f"The spread {verb} with {variable}: add the formula '{name} ~ {variable}'."
+        yield Note(kind="spread", text=text)
+
+
+def _dependence(model: Model, residuals: Residuals, units: Units | None) -> Iterator[Note]:
+    sample = model.sample
+    if units and units.slopes:
+        terms = words.listed(sample.names[slopes.column] for slopes in units.slopes)
+        text = f"Units differ in their slopes of {terms}, so those standard errors are too small."
+        yield Note(kind="slopes", text=text)
+    if sample.time is None or units:
+        return
+    clipped = np.clip(residuals.scores, -3, 3)
+    inflation = over_time(clipped - clipped.mean(), sample.time, 10 * CLEAR)
+    if inflation.factor > 1.4 and min(inflation.serial, inflation.shocks) < 10 * CLEAR:
+        cause = "Rows of one time move together"
+        if inflation.serial < 10 * CLEAR:
+            cause = f"Neighbouring times are correlated ({inflation.correlation:.2f})"
+        wider = f"the reference's interval should be {np.sqrt(inflation.factor):.1f} times as wide"
+        yield Note(kind="serial", text=f"{cause}. The tests allow for it, but {wider}.")

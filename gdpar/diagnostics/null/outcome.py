@@ -1,0 +1,145 @@
+"""Any family's outcome as a measurement on the link scale, exact or known to lie in an interval.
+
+A measurement stands as it is. Any other outcome y, with distribution function F under the user's
+model, becomes the interval from eta + s * ndtri(F(y - 1)) to eta + s * ndtri(F(y)). If that model is
+right, the latent value is normal with mean eta and standard deviation s.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from gdpar.core.arrays import Array, Params, many_valued, take
+from gdpar.model.families import Family
+from gdpar.model.families.base import LINKS
+from gdpar.model.families.zeros import ZeroModified
+
+COMMON_TIES = 0.05
+"""With fewer tied rows than this share, rounding is ignored: exact values fit the same, faster."""
+_TAIL = 1e-10  # nearer to 0 or 1 than this, a distribution function has lost its digits
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Without offsets, less its median, and in units of its whole spread."""
+
+    value: Array
+    """The outcome, or a point in its interval."""
+    edges: Array | None
+    """Rows by two ends. The end of a heap is open."""
+    log_spread: Array
+    """The log of each row's standard deviation relative to the others, as the user's model has it."""
+    heap: Array
+    """-1 for rows tied at the smallest outcome, 1 for those tied at the largest, and 0 otherwise."""
+    binary: bool
+    scale: float
+    """The size of one unit on the link scale."""
+    claimed: float
+    """The standard deviation, in the user's model, of a row with no relative spread."""
+
+    def take(self, rows: Array) -> "Outcome":
+        edges = None if self.edges is None else self.edges[rows]
+        parts = {name: getattr(self, name)[rows] for name in ("value", "log_spread", "heap")}
+        return replace(self, edges=edges, **parts)
+
+    def less(self, shift: Array) -> "Outcome":
+        edges = None if self.edges is None else self.edges - shift[:, None]
+        return replace(self, value=self.value - shift, edges=edges)
+
+    @classmethod
+    def of(cls, family: Family, y: Array, params: Params, offset: Any = None) -> "Outcome":
+        """A zero-modified family's outcomes must be its positive counts."""
+        n, heap = len(y), np.zeros(len(y), int)
+        for side, tied in ((-1, y == y.min()), (1, y == y.max())):
+            heap[tied] = side * (tied.sum() > 2)
+        if family.discrete:
+            edges, spread = _latent_counts(family, y, params)
+            value = _inside(edges, spread)
+            binary = family.link == "logit" and np.max(params.get("trials", 1)) == 1
+        else:
+            spread = np.broadcast_to(family.weight(params) ** -0.5, n)
+            value, binary = family.linked(y, params), not many_valued(y)
+            edges = _rounding(value)
+            if family.link == "logit":  # a share's skew follows its mean, as no single law's does
+                value = _latent_shares(family, value, params, spread)
+                edges = edges if edges is None else _latent_shares(family, edges, params, spread)
+        shift = np.broadcast_to(0.0 if offset is None else offset, n)
+        shift = shift + np.median(value - shift)
+        value = value - shift
+        scale = _whole_spread(value)
+        if edges is not None:
+            edges = np.where(heap == [[-1], [1]], [[-np.inf], [np.inf]], edges)
+            edges = ((edges - shift) / scale).T
+        claimed = float(spread.min() / np.sqrt(np.mean((spread.min() / spread) ** 2)))
+        relative = np.log(spread / claimed)
+        heap *= edges is not None
+        return cls(value / scale, edges, relative, heap, bool(binary), scale, claimed / scale)
+
+
+def _whole_spread(centred: Array) -> float:
+    """The root mean square, with the outer 5% pulled in so that no wild value sets it."""
+    size = np.abs(centred)
+    reach = np.quantile(size, 0.95, method="lower") or size.max() or 1.0
+    return float(reach * np.sqrt(np.mean(np.minimum(size / reach, 1) ** 2)) or 1.0)
+
+
+def _rounding(values: Array) -> Array | None:
+    """Each value's two ends, halfway to its distinct neighbours, unless ties are rare."""
+    order = np.argsort(values)
+    ordered = values[order]
+    new = np.diff(ordered) > 1e-9 * _whole_spread(ordered - ordered[len(values) // 2])
+    if np.mean(~new) < COMMON_TIES or not new.any():
+        return None
+    level = np.empty(len(values), int)
+    level[order] = np.append(0, np.cumsum(new))
+    gaps = np.diff(ordered[np.append(True, new)])
+    sides = np.array([np.append(gaps[0], gaps), np.append(gaps, gaps[-1])])
+    # A wide gap is no rounding step: neither beside a cluster of values, nor around a lone one.
+    step = np.where(np.bincount(level) > 1, 2 * sides.min(axis=0), np.median(gaps))
+    return np.asarray(values + [[-0.5], [0.5]] * np.minimum(sides, step)[:, level])
+
+
+def _latent_shares(family: Family, logits: Array, params: Params, spread: Array) -> Array:
+    shares = LINKS[family.link][1](logits)
+    return np.asarray(params["mu"] + spread * family.quantile_residuals(shares, params))
+
+
+def _latent_counts(family: Family, y: Array, params: Params) -> tuple[Array, Array]:
+    """The two ends, and the spread s at which a shift in the latent mean is the same shift in eta."""
+    least = 0.0
+    if isinstance(family, ZeroModified):
+        family, least = family.count, 1.0
+    params = params | {"mu": np.broadcast_to(np.maximum(params["mu"], -20), len(y))}
+    most = params.get("trials", 1 if family.link == "logit" else np.inf)
+    middle = np.clip(np.floor(family.mean(params)), least, most - 1)
+    up, down = (
+        _normal_score(family, middle, params | {"mu": params["mu"] + step}, least)
+        for step in (1e-3, -1e-3)
+    )
+    spread = 2e-3 / np.maximum(down - up, 2e-5)
+    ends = np.array([_normal_score(family, at, params, least) for at in (y - 1, y)])
+    ends[1] = np.where(y < most, np.maximum(ends[1], ends[0] + 1e-6), np.inf)
+    return params["mu"] + spread * ends, spread
+
+
+def _normal_score(family: Family, y: Array, params: Params, least: float) -> Array:
+    """ndtri(P(Y <= y | Y >= least)). Far out, the tail is summed as a geometric series."""
+    with np.errstate(all="ignore"):
+        level = family.cdf(np.maximum(y, 0), params)
+        excluded = family.cdf(0.0, params) if least else 0.0
+        score = special.ndtri((level - excluded) / (1 - excluded))
+        for side, far in ((-1, (level < _TAIL) & (y >= least)), (1, level > 1 - _TAIL)):
+            if far.any():
+                there, first = take(params, far), y[far] + (side > 0)
+                term, following = (family.logpdf(at, there) for at in (first, first + side))
+                ratio = np.nan_to_num(np.minimum(np.exp(following - term), 0.999))
+                score[far] = -side * special.ndtri_exp(np.minimum(term - np.log1p(-ratio), -1))
+    return np.where(y < least, -np.inf, score)
+
+
+def _inside(edges: Array, spread: Array) -> Array:
+    low, high = edges
+    low = np.where(np.isfinite(low), low, high - spread)
+    return np.asarray((low + np.where(np.isfinite(high), high, low + spread)) / 2)

@@ -1,0 +1,1 @@
+"""REG: does one reference, with one Delta, hold over the whole period?"""

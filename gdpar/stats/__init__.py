@@ -1,0 +1,1 @@
+"""Statistical kernels on arrays. They know nothing of models, tables or verdicts."""

@@ -1,0 +1,221 @@
+"""Scans of the cumulative scores for a change: at one time, over an interval, or as a drift."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from gdpar.core.arrays import Array
+
+CUTS = 80
+COARSE_CUTS = 12
+
+
+@dataclass(frozen=True)
+class Change:
+    """The strongest change that one scan found, as if rows were independent."""
+
+    name: str
+    start: int
+    stop: int
+    """The rows that differ from the rest. A drift spans all rows."""
+    columns: tuple[int, ...]
+    gain: float
+    """The sum of squares that it explains."""
+    df: float
+    steps: Array
+    """For each place searched, how far the statistic decorrelates toward the next one, along
+    each end that moves."""
+    repeats: int = 1
+    drift: bool = False
+
+    def pvalue(self, pointwise: float) -> float:
+        """The chance that the largest statistic of the scan has so small a p-value of its own,
+        by Siegmund's approximation for a discretely sampled Gaussian field."""
+        if pointwise <= 0:
+            return 0.0
+        level = special.chdtri(self.df, min(pointwise, 0.2))
+        half = np.sqrt(level * self.steps) / 2
+        overshoot = (special.ndtr(half) - 0.5) / half
+        overshoot /= half * special.ndtr(half) + np.exp(-(half**2) / 2) / np.sqrt(2 * np.pi)
+        rate = np.minimum(max(level - self.df + 1, 1) * self.steps / 2 * overshoot, 1)
+        clumps = self.repeats * (1 + rate.prod(axis=1).sum())
+        return float(-np.expm1(clumps * np.log1p(-min(pointwise, 1 - 1e-12))))
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A regression of scores that are independent with equal variance if nothing changes."""
+
+    values: Array
+    x: Array
+    """Weighted columns. The first is the reference's; the first `plain` are tested."""
+    ridge: Array
+    plain: int
+    time: Array
+    fewest: int
+    """The fewest rows that can make a regime."""
+
+    def of(self, values: Array) -> "Scores":
+        other = replace(self, values=values)
+        other.__dict__["inverse"] = self.inverse
+        return other
+
+    @cached_property
+    def inverse(self) -> Array:
+        gram = self.x.T @ self.x
+        return np.linalg.inv(gram + np.diag(self.ridge + 1e-10 * gram.diagonal() + 1e-300))
+
+    @cached_property
+    def df(self) -> float:
+        """The residual degrees of freedom."""
+        return float(len(self.x) - np.sum(1 - self.ridge * self.inverse.diagonal()))
+
+    def without_fit(self, values: Array) -> Array:
+        return np.asarray(values - self.x @ (self.inverse @ (self.x.T @ values)))
+
+    @cached_property
+    def residual(self) -> Array:
+        return self.without_fit(self.values)
+
+    @cached_property
+    def cuts(self) -> Array:
+        """Row positions that fall between distinct times, densest near both ends."""
+        n = len(self.values)
+        near = np.geomspace(self.fewest, max(n / CUTS * 4, self.fewest), 12 + n // 50_000)
+        wanted = (
+            np.concatenate([near, np.linspace(0, n, CUTS), n - near]).astype(int).clip(0, n - 1)
+        )
+        sides = [np.searchsorted(self.time, self.time[wanted], side) for side in ("left", "right")]
+        cuts = np.where(wanted - sides[0] <= sides[1] - wanted, *sides)
+        inside = (cuts >= self.fewest) & (cuts <= n - self.fewest)
+        return np.unique(np.concatenate([[0, n], cuts[inside]]))
+
+    @cached_property
+    def cumulative(self) -> tuple[Array, Array]:
+        """Up to each cut: the tested columns' scores, and their products with all columns."""
+        x, cuts, q = self.x, self.cuts, self.plain
+        scores, products = np.zeros((len(cuts), q)), np.zeros((len(cuts), q, x.shape[1]))
+        for k, (a, b) in enumerate(zip(cuts[:-1], cuts[1:]), 1):  # noqa: RUF007
+            scores[k], products[k] = self.residual[a:b] @ x[a:b, :q], x[a:b, :q].T @ x[a:b]
+        return scores.cumsum(axis=0), products.cumsum(axis=0)
+
+
+def scan(scores: Scores) -> list[Change]:
+    """The strongest change of each kind. Empty if time cannot be divided."""
+    cuts, q = scores.cuts, scores.plain
+    if len(cuts) < 3:
+        return []
+    last, inner = len(cuts) - 1, np.arange(1, len(cuts) - 1)
+    single = (inner, np.full(len(inner), last))
+    found = [
+        _one_column(scores, "reference, one break", [0], *single),
+        _one_column(scores, "reference, interval", [0], *_pairs(inner)),
+        _drift(scores),
+    ]
+    if q > 1:
+        coarse = inner[
+            np.searchsorted(cuts[inner], np.linspace(0, cuts[-2], COARSE_CUTS + 1)[1:-1])
+        ]
+        found += [
+            _one_column(scores, "one slope, one break", list(range(1, q)), *single),
+            _all_columns(scores, "all coefficients, one break", *single),
+            _all_columns(scores, "all coefficients, interval", *_pairs(np.unique(coarse))),
+        ]
+    return [change for change in found if change]
+
+
+def _pairs(cuts: Array) -> tuple[Array, Array]:
+    first, second = np.triu_indices(len(cuts), 1)
+    return cuts[first], cuts[second]
+
+
+def _steps(scores: Scores, first: Array, second: Array) -> Array:
+    """Twice one minus the correlation between neighbouring places, at each end that moves."""
+    cuts, steps = scores.cuts / scores.cuts[-1], []
+    length = cuts[second] - cuts[first]
+    for end in (first, second):
+        places = np.unique(end)
+        if len(places) > 1:
+            steps.append(np.gradient(cuts[places])[np.searchsorted(places, end)])
+    return np.transpose(steps) / (length * (1 - length))[:, None] if steps else np.empty((0, 1))
+
+
+def _long_enough(scores: Scores, first: Array, second: Array, rows: int) -> tuple[Array, Array]:
+    length = scores.cuts[second] - scores.cuts[first]
+    keep = np.minimum(length, scores.cuts[-1] - length) >= rows
+    return first[keep], second[keep]
+
+
+def _one_column(
+    scores: Scores, name: str, columns: list[int], first: Array, second: Array
+) -> Change | None:
+    first, second = _long_enough(scores, first, second, scores.fewest * (1 + (columns[0] > 0)))
+    if not len(first):
+        return None
+    sums, products = (part[:, columns] for part in scores.cumulative)
+    own = products[:, np.arange(len(columns)), columns]
+    # What the pooled fit absorbs of each span, through one Gram matrix of the cumulative sums.
+    by_column = products.transpose(1, 0, 2)
+    gram = by_column @ scores.inverse @ by_column.transpose(0, 2, 1)
+    absorbed = (gram[:, second, second] + gram[:, first, first] - 2 * gram[:, first, second]).T
+    variance = own[second] - own[first] - absorbed
+    usable = variance > 1e-5 * own[-1] * min(1, 1000 / len(scores.x))
+    if not usable.any():
+        return None
+    gain = np.where(usable, (sums[second] - sums[first]) ** 2 / np.where(usable, variance, 1), 0)
+    at, column = np.unravel_index(np.argmax(gain), gain.shape)
+    start, stop = scores.cuts[[first[at], second[at]]]
+    steps = _steps(scores, first, second)
+    return Change(name, start, stop, (columns[column],), gain.max(), 1, steps, len(columns))
+
+
+def _all_columns(
+    scores: Scores, name: str, first: Array, second: Array
+) -> Change | None:
+    q = scores.plain
+    first, second = _long_enough(scores, first, second, max(q + 5, scores.fewest * 2))
+    if not len(first):
+        return None
+    sums, products = (part[second] - part[first] for part in scores.cumulative)
+    variance = products[:, :, :q] - products @ scores.inverse @ products.transpose(0, 2, 1)
+    # A level absent from a span leaves a direction empty; the ridge drops it from the count.
+    ridge = np.diag(
+        1e-5 * np.diag(scores.cumulative[1][-1]) * min(1, 1000 / len(scores.x)) + 1e-300
+    )
+    inverse = np.linalg.inv(variance + ridge)
+    gain = np.maximum(np.einsum("ki,kij,kj->k", sums, inverse, sums), 0)
+    df = np.maximum(np.einsum("kij,kji->k", inverse, variance), 1)
+    noise = np.mean(scores.residual**2) + 1e-300
+    at = int(np.argmax(np.sqrt(gain / noise) - np.sqrt(df)))
+    start, stop = scores.cuts[[first[at], second[at]]]
+    steps = _steps(scores, first, second)
+    return Change(name, start, stop, tuple(range(q)), gain[at], df[at], steps)
+
+
+def drift_column(scores: Scores) -> Array:
+    return np.asarray(scores.x[:, 0] * (scores.time / scores.time[-1] - 0.5))
+
+
+def _drift(scores: Scores) -> Change | None:
+    column = drift_column(scores)
+    new = scores.without_fit(column)
+    if len(scores.cuts) < 5 or new @ new < 1e-4 * (column @ column):
+        return None
+    gain = (new @ scores.residual) ** 2 / (new @ new)
+    none = np.empty((0, 1))
+    return Change("reference, drift", 0, len(column), (0,), gain, 1, none, drift=True)
+
+
+def fit_change(scores: Scores, change: Change) -> tuple[Array, Array]:
+    """What the change adds to each row's score while it is in force, with a mean square of 1, and
+    the part of the fitted change that the pooled fit cannot absorb."""
+    columns = scores.x[:, change.columns]
+    inside = np.zeros_like(columns)
+    inside[change.start : change.stop] = columns[change.start : change.stop]
+    new = scores.without_fit(drift_column(scores)[:, None] if change.drift else inside)
+    gram = new.T @ new + np.diag(1e-6 * np.sum(inside**2, axis=0) + 1e-300)
+    coef = np.linalg.solve(gram, scores.residual @ new)
+    direction = columns @ coef
+    return direction / (np.sqrt(np.mean(direction**2)) + 1e-300), new @ coef
