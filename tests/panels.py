@@ -76,6 +76,7 @@ def failing(name="dose", times=None):
         notes=[r.Note(kind="curvature", text=f"{name} bends: add s({name}).")],
         rows=r.Rows(used=100, dropped=2, gaps={name: 2}),
         curves=[Curve(f"s({name})", name, at, at**2, at**2 - 0.1, at**2 + 0.1)],
+        plan_hash="4567cdef89ab",
         provenance=r.Provenance(model=f"y ~ {name}", family="gaussian", fingerprint="0123abcd"),
     )
 

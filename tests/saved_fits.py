@@ -117,14 +117,9 @@ def estimates(fit):
 
 def write(target, fit):
     fit.save(target)
-    predictions = fit.predict(NEW_ROWS, "prediction")
-    predictions.set_axis(predictions.columns.to_flat_index(), axis=1).to_csv(
-        target.with_suffix(".csv"), index=False
-    )
-    describe(target, fit)
-
-
-def describe(target, fit):
+    predicted = fit.predict(NEW_ROWS, "prediction")
+    predicted.columns = predicted.columns.to_flat_index()
+    predicted.to_csv(target.with_suffix(".csv"), index=False)
     target.with_suffix(".report.json").write_text(fit.report.to_json(rows=True) + "\n", "utf-8")
     pd.Series(estimates(fit), name="value").to_csv(target.with_suffix(".estimates.csv"))
 

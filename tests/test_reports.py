@@ -77,7 +77,7 @@ def test_html_and_markdown_hold_the_whole_story(harmless):
         "row-7",
         "2 dropped",
         "0123abcd",
-        panels.plain().plan.hash,
+        "4567cdef89ab",
     ]
     for page in harmless:
         assert [text for text in expected if text not in " ".join(page.text.split())] == []

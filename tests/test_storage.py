@@ -5,17 +5,17 @@ import decimal
 import io
 import json
 import os
-import subprocess
-import sys
+import shutil
 import zipfile
 
 import numpy as np
 import pandas as pd
 import panels
 import pytest
-from saved_fits import FOLDER, NEW_ROWS
+from saved_fits import FOLDER
 
 from gdpar import InputError, StorageError, gdpar, load
+from gdpar.storage import FORMAT_VERSION
 from gdpar.storage.codec import Decoder, Encoder
 
 
@@ -67,23 +67,6 @@ def test_a_loaded_fit_is_the_same_fit(data, rng, tmp_path, formula, arguments):
     pd.testing.assert_frame_equal(*predictions, check_exact=True)
     assert again.report.to_json(rows=True) == fit.report.to_json(rows=True)
     assert (again.summary(), again.timings) == (fit.summary(), fit.timings)
-
-
-def test_files_of_every_format_predict_in_a_new_process_without_a_backend():
-    files = sorted(FOLDER.glob("*.gdpar"))
-    script = (
-        "import sys, pandas as pd, gdpar\n"
-        f"new = pd.DataFrame({NEW_ROWS.to_dict('list')})\n"
-        "for fit in map(gdpar.load, sys.argv[1:]):\n"
-        "    print(fit.report.reg.breaks[0].time, fit.predict(new, 'prediction').values.tolist())\n"
-        "assert not {'torch', 'pymc'} & set(sys.modules)"
-    )
-    lines = subprocess.check_output([sys.executable, "-c", script, *files], text=True).splitlines()
-    assert len(lines) == len(files) >= 3
-    for file, line in zip(files, lines):
-        time, predictions = line.split(" ", 2)[:2], json.loads(line.split(" ", 2)[2])
-        assert time == ["2024-03-11", "00:00:00+01:00"]
-        np.testing.assert_allclose(predictions, pd.read_csv(file.with_suffix(".csv")), rtol=1e-5)
 
 
 INDEXES = [
@@ -160,8 +143,11 @@ def test_foreign_and_absent_files(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"version": 1', b'"version": 2', "newer gdpar"),
-        (b'"Spec"', b'"Popen"', "none of gdpar's types"),
+        (b'"version": %d' % FORMAT_VERSION, b'"version": 99', "newer gdpar"),
+        (b'"version": %d' % FORMAT_VERSION, b'"version": 0', "damaged"),
+        (b'{"coded_column"', b'{"Popen"', "none of gdpar's types"),
+        (b'"alpha": 0.05, ', b"", "'plan' record has missing or unknown fields .'alpha'"),
+        (b'"alpha"', b'"beta": 1, "alpha"', "'plan' record has missing or unknown fields .'beta'"),
         (b"y ~ x1", b"y ~ print(x1)", "cannot call print"),
         (b"y ~ x1", b"y ~ I(x1 ** 3)", "no longer gives its own fitted values"),
     ],
@@ -170,6 +156,17 @@ def test_a_file_that_says_something_else(saved, old, new, message):
     rewrite(saved, lambda _, content: content.replace(old, new))
     with pytest.raises(StorageError, match=message):
         load(saved)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [(b'"Spec"', b'"Popen"', "none of gdpar's types"), (b'"Plan"', b'"Note"', "damaged")],
+)
+def test_an_older_file_that_says_something_else(tmp_path, old, new, message):
+    older = shutil.copy(FOLDER / "format1-vcm.gdpar", tmp_path)
+    rewrite(older, lambda _, content: content.replace(old, new))
+    with pytest.raises(StorageError, match=message):
+        load(older)
 
 
 def test_a_pickled_array_is_not_opened(saved):

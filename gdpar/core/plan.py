@@ -1,6 +1,5 @@
 """The battery's settings, fixed before the data are seen."""
 
-import hashlib
 from numbers import Integral
 from typing import Literal
 
@@ -36,10 +35,6 @@ class Plan(Settings):
     @property
     def fail_level(self) -> float:
         return self.alpha / 5
-
-    @property
-    def hash(self) -> str:
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
 
 
 def checked_plan(plan: object, seed: object) -> Plan:

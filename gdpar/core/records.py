@@ -216,6 +216,8 @@ class Panel(Record):
     convergence: Convergence = Convergence()
     notes: list[Note] = []
     plan: Plan = Plan()
+    plan_hash: str = ""
+    """Identifies the rules that gave the verdict. A saved report keeps the hash that it had."""
     exploratory: bool = False
     groups: dict[Key, Self] = {}
     coordinates: dict[str, Self] = {}
@@ -238,8 +240,3 @@ class Panel(Record):
         if set(verdicts) == {Verdict.NOT_ASSESSED}:
             return GlobalVerdict.NOT_ASSESSED
         return GlobalVerdict.CONDITIONALLY_VALID
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def plan_hash(self) -> str:
-        return self.plan.hash

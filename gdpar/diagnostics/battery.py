@@ -1,5 +1,6 @@
 """The battery's entry point: one panel from the evidence of a model's outcomes."""
 
+import hashlib
 from typing import Any
 
 import numpy as np
@@ -127,4 +128,5 @@ def _panel(
         ),
         convergence=evidence.convergence,
         plan=plan,
+        plan_hash=hashlib.sha256(plan.model_dump_json().encode()).hexdigest()[:12],
     )

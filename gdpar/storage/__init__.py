@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from dataclasses import fields, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,10 @@ from gdpar.core.version import __version__
 from gdpar.estimation.fitted import Fitted, FittedOutcome
 from gdpar.model.problem import Problem
 from gdpar.storage.codec import Decoder, Encoder
+from gdpar.storage.migrations import FORMAT_VERSION, migrated
+from gdpar.storage.schema import Contents
 
 FORMAT = "gdpar fit"
-FORMAT_VERSION = 1
 MANIFEST = "fit.json"
 CHECKED_ROWS = 32
 
@@ -28,18 +29,9 @@ CHECKED_ROWS = 32
 def save(
     path: str | PathLike[str], fitted: Fitted, panel: Panel, timings: dict[str, float]
 ) -> None:
-    contents = {
-        "spec": fitted.spec,
-        "table": _own_rows(fitted.table),
-        # The designs are left out: the formula rebuilds them, and `checks` shows that it did.
-        "outcomes": [
-            {f.name: getattr(outcome, f.name) for f in fields(outcome) if f.name != "problem"}
-            for outcome in fitted.outcomes
-        ],
-        "checks": [_some_fitted_values(outcome) for outcome in fitted.outcomes],
-        "panel": panel,
-        "timings": timings,
-    }
+    checks = [_some_fitted_values(outcome) for outcome in fitted.outcomes]
+    table = _own_rows(fitted.table)
+    contents = Contents(fitted.spec, table, fitted.outcomes, checks, panel, timings)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         header = {"format": FORMAT, "version": FORMAT_VERSION, "written_by": __version__}
         encoded = Encoder(archive).encode(contents)
@@ -49,8 +41,9 @@ def save(
 def load(path: str | PathLike[str]) -> tuple[Fitted, Panel, dict[str, float]]:
     try:
         with zipfile.ZipFile(Path(path).expanduser()) as archive:
-            contents = Decoder(archive).decode(_manifest(archive, path)["contents"])
-        return _rebuilt(contents), contents["panel"], contents["timings"]
+            manifest = _manifest(archive, path)
+            contents = Decoder(archive).decode(migrated(manifest["contents"], manifest["version"]))
+        return _rebuilt(contents), contents.panel, contents.timings
     except StorageError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
@@ -74,10 +67,10 @@ def _manifest(archive: zipfile.ZipFile, path: object) -> Any:
 
 
 def _own_rows(table: Table) -> Table:
-    """The table without the user's other columns, and without the labels of dropped rows."""
+    """The table without the labels of dropped rows."""
     used, position = np.unique(table.position, return_inverse=True)
     index = table.index if len(used) == len(table.index) else table.index[used]
-    return replace(table, position=position, index=index, spare=None)
+    return replace(table, position=position, index=index)
 
 
 def _some_fitted_values(outcome: FittedOutcome) -> Array:
@@ -87,12 +80,12 @@ def _some_fitted_values(outcome: FittedOutcome) -> Array:
     return np.array([np.broadcast_to(params[name], rows.n) for name in problem.family.parameters])
 
 
-def _rebuilt(contents: dict[str, Any]) -> Fitted:
-    spec, table, outcomes = contents["spec"], contents["table"], []
-    for formula, parts, stored in zip(
-        spec.outcomes, contents["outcomes"], contents["checks"], strict=True
+def _rebuilt(contents: Contents) -> Fitted:
+    spec, table, outcomes = contents.spec, contents.table, []
+    for formula, outcome, stored in zip(
+        spec.outcomes, contents.outcomes, contents.checks, strict=True
     ):
-        outcomes.append(FittedOutcome(Problem.build(formula, table), **parts))
+        outcomes.append(replace(outcome, problem=Problem.build(formula, table)))
         # Another machine may round differently, and networks work in single precision.
         slack = 1e-4 * np.ptp(stored, axis=1, keepdims=True) + 1e-9 * np.abs(stored)
         if (np.abs(_some_fitted_values(outcomes[-1]) - stored) > slack).any():

@@ -1,41 +1,22 @@
-"""Values turned into JSON and arrays, and back. Only the types named here can be rebuilt.
+"""Values turned into JSON and arrays, and back.
 
-Anything that JSON lacks is written as `{"tag": payload}`.
+Anything that JSON lacks is written as `{"tag": payload}`. Only the containers named here and the
+records in `schema` can be rebuilt.
 """
 
-import dataclasses
 import datetime
 import decimal
-import enum
 import uuid
 from collections.abc import Callable
-from functools import cache
-from importlib import import_module
 from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pydantic import BaseModel
 
 from gdpar.core.errors import StorageError
-
-# The modules whose dataclasses, records and enums a file may name. None imports torch or PyMC.
-MODULES = (
-    "core.plan",
-    "core.records",
-    "core.table",
-    "core.traces",
-    "estimation.spec",
-    "model.predictor",
-    "paths.base",
-    "paths.linear",
-    "paths.options",
-    "paths.bayes.estimates",
-    "paths.hyper.estimates",
-    "paths.hyper.networks",
-)
+from gdpar.storage.schema import ENUMS, RECORDS
 
 # Labels that their text rebuilds.
 _AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
@@ -44,18 +25,6 @@ _AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
     "decimal": (decimal.Decimal, decimal.Decimal),
     "uuid": (uuid.UUID, uuid.UUID),
 }
-
-
-@cache
-def _classes() -> dict[str, Any]:
-    modules = [import_module(f"gdpar.{name}") for name in MODULES]
-    return {
-        name: kind
-        for module in modules
-        for name, kind in vars(module).items()
-        if isinstance(kind, type) and kind.__module__ == module.__name__
-        if dataclasses.is_dataclass(kind) or issubclass(kind, BaseModel | enum.Enum)
-    }
 
 
 class Encoder:
@@ -74,9 +43,13 @@ class Encoder:
         return {tag: payload}
 
     def _tagged(self, value: Any) -> tuple[str, Any]:
-        for kind in type(value).__mro__:  # a Report is stored as the Panel that it extends
-            if _classes().get(kind.__name__) is kind:
-                return kind.__name__, self._fields(value, kind)
+        for base in type(value).__mro__:  # a Report is stored as the Panel that it extends
+            for tag, layout in RECORDS.items():
+                if layout.kind is base:
+                    return tag, self._fields(tag, value)
+        for tag, choices in ENUMS.items():
+            if isinstance(value, choices):
+                return tag, value.value
         for tag, (kind, _) in _AS_TEXT.items():
             if type(value) is kind:
                 return tag, str(value)
@@ -91,12 +64,14 @@ class Encoder:
         tag, parts = _taken_apart(value)
         return tag, self.encode(parts)
 
-    def _fields(self, value: Any, kind: Any) -> Any:
-        if isinstance(value, enum.Enum):
-            return value.value
-        if isinstance(value, BaseModel):
-            return {name: self.encode(getattr(value, name)) for name in kind.model_fields}
-        return {f.name: self.encode(getattr(value, f.name)) for f in dataclasses.fields(kind)}
+    def _fields(self, tag: str, record: Any) -> dict[str, Any]:
+        layout = RECORDS[tag]
+        if mismatch := layout.mismatch(type(record)):
+            raise StorageError(
+                f"A {type(record).__name__} cannot be saved: it differs from the file's {tag!r} "
+                f"record in {sorted(mismatch)}."
+            )
+        return {name: self.encode(getattr(record, own)) for name, own in layout.attributes.items()}
 
     def _member(self, suffix: str) -> str:
         self.members += 1
@@ -196,9 +171,16 @@ class Decoder:
             return _BUILDERS[tag](*self.decode(payload))
         if tag in _AS_TEXT:
             return _AS_TEXT[tag][1](payload)
-        if tag not in _classes():
-            raise ValueError(f"it holds a {tag!r}, which is none of gdpar's types")
-        kind = _classes()[tag]
-        if issubclass(kind, enum.Enum):
-            return kind(payload)
-        return kind(**{name: self.decode(field) for name, field in payload.items()})
+        if tag in ENUMS:
+            return ENUMS[tag](payload)
+        if tag in RECORDS:
+            return self._record(tag, payload)
+        raise ValueError(f"it holds a {tag!r}, which is none of gdpar's types")
+
+    def _record(self, tag: str, fields: dict[str, Any]) -> Any:
+        layout = RECORDS[tag]
+        # A default must not stand in for a missing field: it could differ from the saved value.
+        if mismatch := fields.keys() ^ layout.attributes.keys():
+            raise ValueError(f"its {tag!r} record has missing or unknown fields {sorted(mismatch)}")
+        values = {own: self.decode(fields[name]) for name, own in layout.attributes.items()}
+        return layout.kind(**values, **layout.unstored)

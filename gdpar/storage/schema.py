@@ -1,0 +1,147 @@
+"""The records of a saved fit: their names in the file, and the classes that they map to.
+
+The names in the file belong to the format. When a class or attribute is renamed or moved, only
+its mapping changes. When a stored field comes or goes, the format needs a step in `migrations`.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+from pydantic import BaseModel
+
+from gdpar.core import records, traces
+from gdpar.core.arrays import Array
+from gdpar.core.plan import Plan
+from gdpar.core.table import Coded, Table
+from gdpar.estimation.fitted import FittedOutcome
+from gdpar.estimation.spec import Spec
+from gdpar.model.predictor import Modulation
+from gdpar.paths import options
+from gdpar.paths.base import UnitEffects
+from gdpar.paths.bayes.estimates import BayesEstimates, Draws
+from gdpar.paths.hyper.estimates import HyperEstimates
+from gdpar.paths.hyper.networks import Network
+from gdpar.paths.linear import LinearEstimates
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Everything in one file."""
+
+    spec: Spec
+    table: Table
+    outcomes: list[FittedOutcome]
+    checks: list[Array]
+    """Some fitted values of each outcome, which its rebuilt design must reproduce."""
+    panel: records.Panel
+    timings: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How one dataclass or pydantic model is stored."""
+
+    kind: type
+    names: str
+    """The fields in the file, separated by spaces."""
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """By a field's name in the file, the attribute that holds it, where the two differ."""
+    unstored: Mapping[str, Any] = field(default_factory=dict)
+    """The attributes that the file leaves out, with the value that each gets on loading."""
+
+    @property
+    def attributes(self) -> dict[str, str]:
+        """By each field's name in the file, the attribute that holds it."""
+        return {name: self.renamed.get(name, name) for name in self.names.split()}
+
+    def mismatch(self, kind: type) -> set[str]:
+        """The attributes that only one of this layout and the class has."""
+        if issubclass(kind, BaseModel):
+            own = set(kind.model_fields)
+        else:
+            own = {attribute.name for attribute in dataclasses.fields(kind)}
+        return own ^ {*self.attributes.values(), *self.unstored}
+
+
+_CONDITION = (
+    "verdict finding pvalue size tests remedy populations detectable explained_by overridden labels"
+)
+_LINEAR = "state covariance modulations units convergence"
+
+RECORDS = {
+    "fit": Layout(Contents, "spec table outcomes checks panel timings"),
+    # What was asked for.
+    "spec": Layout(Spec, "formulas families path options plan seed n_jobs"),
+    "plan": Layout(
+        Plan,
+        "alpha min_size rho rules windows window_refit permutations max_classes min_class_share "
+        "max_rows",
+    ),
+    "vcm_options": Layout(options.VcmOptions, ""),
+    "bayes_options": Layout(
+        options.BayesOptions, "priors chains draws tune target_accept retry progress"
+    ),
+    "prior": Layout(options.Prior, "mean scale df"),
+    "hyper_options": Layout(
+        options.HyperOptions,
+        "seeds hidden learning_rate weight_decay batch_size max_steps patience device progress",
+    ),
+    # The rows. The user's other columns stay out of the file.
+    "table": Layout(
+        Table,
+        "frame position index time unit group weights weight_kind weight_name dropped rows_dropped",
+        unstored={"spare": None},
+    ),
+    "coded_column": Layout(Coded, "name codes labels"),
+    # The estimates. Loading rebuilds each outcome's designs from its formula.
+    "outcome": Layout(
+        FittedOutcome, "estimates identifiability modulations penalty", unstored={"problem": None}
+    ),
+    "modulation": Layout(Modulation, "kind basis size anchor low high"),
+    "unit_effects": Layout(UnitEffects, "effect se sd"),
+    "linear_estimates": Layout(LinearEstimates, _LINEAR, unstored={"held_out": None}),
+    "bayes_estimates": Layout(BayesEstimates, f"{_LINEAR} draws", unstored={"held_out": None}),
+    "draws": Layout(Draws, "state sds effects stats"),
+    "hyper_estimates": Layout(
+        HyperEstimates, "terms networks partial_effects held_out convergence"
+    ),
+    "network": Layout(Network, "parameter component columns unit modulation weights biases centre"),
+    # The report. The version of its JSON is that of the release that loads it.
+    "panel": Layout(
+        records.Panel,
+        "hom reg clos reference link rows identifiability convergence notes plan plan_hash "
+        "exploratory groups coordinates provenance curves",
+        unstored={"schema_version": records.Panel.model_fields["schema_version"].default},
+    ),
+    "hom": Layout(
+        records.Hom, f"{_CONDITION} bic_difference silhouette explaining_column membership trace"
+    ),
+    "reg": Layout(records.Reg, f"{_CONDITION} breaks trace"),
+    "clos": Layout(records.Clos, f"{_CONDITION} members profile"),
+    "test": Layout(records.Test, "name statistic pvalue pvalue_se critical_value"),
+    "estimate": Layout(records.Estimate, "estimate se lower upper"),
+    "population": Layout(records.Population, "label rows share reference coefficients"),
+    "override": Layout(records.Override, "computed reason"),
+    "break": Layout(records.Break, "time lower upper probability"),
+    "covariate_contrast": Layout(records.Contrast, "covariate subgroup bulk difference pvalue"),
+    "identifiability": Layout(
+        records.Identifiability, "verdict finding smallest_eigenvalue condition_number"
+    ),
+    "convergence": Layout(records.Convergence, "converged finding details dormant"),
+    "note": Layout(records.Note, "kind text"),
+    "row_counts": Layout(records.Rows, "used dropped gaps units"),
+    "provenance": Layout(
+        records.Provenance, "model family source weights seed fingerprint versions"
+    ),
+    "deviation_trace": Layout(traces.DeviationTrace, "edges counts lower upper among"),
+    "window_trace": Layout(
+        traces.WindowTrace, "time reference se pooled change_time change_probability"
+    ),
+    "curve": Layout(traces.Curve, "term variable at estimate lower upper"),
+}
+
+# Each is stored as its value.
+ENUMS: dict[str, type[Enum]] = {"verdict": records.Verdict}
