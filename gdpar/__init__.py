@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING, Any
 from gdpar.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from gdpar.api.fit import Fit as Fit
+    from gdpar.api.fit import compare as compare
+    from gdpar.api.fit import gdpar as gdpar
+    from gdpar.api.fit import load as load
+    from gdpar.api.fleet import gdpar_many as gdpar_many
+    from gdpar.api.outside import diagnose as diagnose
+    from gdpar.api.report import Report as Report
     from gdpar.core.errors import GdparError as GdparError
     from gdpar.core.errors import IdentifiabilityError as IdentifiabilityError
     from gdpar.core.errors import InputError as InputError
     from gdpar.core.errors import StorageError as StorageError
     from gdpar.core.plan import Plan as Plan
-    from gdpar.fit import Fit as Fit
-    from gdpar.fit import compare as compare
-    from gdpar.fit import gdpar as gdpar
-    from gdpar.fit import load as load
-    from gdpar.fleet import gdpar_many as gdpar_many
-    from gdpar.outside import diagnose as diagnose
     from gdpar.paths.options import BayesOptions as BayesOptions
     from gdpar.paths.options import HyperOptions as HyperOptions
     from gdpar.paths.options import Prior as Prior
     from gdpar.remedies.thinning import thin as thin
-    from gdpar.report import Report as Report
 
 # Names load on first use, so that `import gdpar` and `gdpar --help` stay quick.
 _HOMES = {
@@ -34,17 +34,17 @@ _HOMES = {
     "InputError": "core.errors",
     "StorageError": "core.errors",
     "Plan": "core.plan",
-    "Fit": "fit",
-    "compare": "fit",
-    "gdpar": "fit",
-    "load": "fit",
-    "gdpar_many": "fleet",
-    "diagnose": "outside",
+    "Fit": "api.fit",
+    "compare": "api.fit",
+    "gdpar": "api.fit",
+    "load": "api.fit",
+    "gdpar_many": "api.fleet",
+    "diagnose": "api.outside",
     "BayesOptions": "paths.options",
     "HyperOptions": "paths.options",
     "Prior": "paths.options",
     "thin": "remedies.thinning",
-    "Report": "report",
+    "Report": "api.report",
 }
 __all__ = list(_HOMES)
 

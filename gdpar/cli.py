@@ -12,7 +12,7 @@ from gdpar.core.errors import GdparError, InputError
 from gdpar.core.version import __version__
 
 if TYPE_CHECKING:
-    from gdpar.fit import Fit
+    from gdpar.api.fit import Fit
 
 INVALID, BAD_INPUT, NOT_ASSESSED, CRASHED, INTERRUPTED = 1, 2, 3, 4, 130
 SOURCE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -63,7 +63,7 @@ def demo(html: Path | None) -> None:
     """Diagnose the Nile's annual flow, 1871 to 1970."""
     from statsmodels.datasets import nile
 
-    from gdpar.fit import gdpar
+    from gdpar.api.fit import gdpar
 
     _check_targets([html])
     fit = gdpar("volume ~ 1", nile.load_pandas().data.astype({"year": int}), time="year")
@@ -116,9 +116,9 @@ def check(
     **model: Any,
 ) -> None:
     """Fit a model to a CSV, Excel or Parquet FILE, and print its verdict."""
+    from gdpar.api.fit import gdpar
     from gdpar.core.table import column
     from gdpar.core.times import dates_in_format
-    from gdpar.fit import gdpar
     from gdpar.model.expressions import names_in
     from gdpar.reading import read_file
 
@@ -148,7 +148,7 @@ def check(
 @fail_on
 def show(saved: Path, as_json: bool, html: Path | None, fail_on: str) -> None:
     """Print the report of a SAVED fit. The exit status is its verdict's."""
-    from gdpar.fit import load
+    from gdpar.api.fit import load
 
     _check_targets([html], saved)
     fit = load(saved)

@@ -1,12 +1,12 @@
 """A fitted model put through the battery."""
 
+from gdpar.api.report import Report
 from gdpar.core.provenance import describe
 from gdpar.core.records import Verdict
 from gdpar.core.threads import one_thread
 from gdpar.diagnostics.battery import run_battery
 from gdpar.estimation.curves import curves
 from gdpar.estimation.fitted import Fitted
-from gdpar.report import Report
 
 
 def report_on(fitted: Fitted, exploratory: bool = False) -> Report:

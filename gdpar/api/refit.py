@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
+from gdpar.api.fit import Fit
+from gdpar.api.group_fit import GroupFit
+from gdpar.api.report import Report
 from gdpar.core import words
 from gdpar.core.errors import InputError, unknown
 from gdpar.core.records import Panel
 from gdpar.core.table import Coded, Table
 from gdpar.diagnostics.battery import over_groups
 from gdpar.estimation.spec import Spec
-from gdpar.fit import Fit
-from gdpar.group_fit import GroupFit
 from gdpar.remedies.division import crossed, given_labels, recommend
 from gdpar.render.refit import refit_text
-from gdpar.report import Report
 
 ROWS_PER_COEFFICIENT = 5
 FEWEST_ROWS = 20

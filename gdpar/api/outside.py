@@ -5,11 +5,11 @@ from typing import Any
 
 from gdpar.adapters import account_of
 from gdpar.adapters.request import Request
+from gdpar.api.report import Report
 from gdpar.core.plan import Plan, checked_plan
 from gdpar.core.provenance import describe
 from gdpar.core.threads import one_thread
 from gdpar.diagnostics.battery import run_battery
-from gdpar.report import Report
 
 
 def diagnose(

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
-from gdpar.analysis import report_on
+from gdpar.api.analysis import report_on
+from gdpar.api.report import Report
 from gdpar.core.errors import InputError, unknown
 from gdpar.core.plan import Plan, checked_plan
 from gdpar.core.settings import Settings
@@ -20,13 +21,12 @@ from gdpar.estimation.fitted import Fitted, estimate
 from gdpar.estimation.predict import Limits, predict
 from gdpar.estimation.spec import Spec
 from gdpar.render.summary import summary_text
-from gdpar.report import Report
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from gdpar.comparison import Comparison
-    from gdpar.refit import Refit
+    from gdpar.api.comparison import Comparison
+    from gdpar.api.refit import Refit
     from gdpar.remedies.conformal import Calibration
     from gdpar.remedies.contrast import ThinnedContrast
     from gdpar.remedies.monitor import Monitor
@@ -86,7 +86,7 @@ def load(path: str | PathLike[str]) -> "Fit":
 
 def compare(fit_a: "Fit", fit_b: "Fit", folds: int = 5) -> "Comparison":
     """Whether the more flexible of two fits to the same rows found real structure."""
-    from gdpar.comparison import Comparison
+    from gdpar.api.comparison import Comparison
     from gdpar.estimation.comparison import compare_fitted
 
     return Comparison(**dict(compare_fitted(fit_a._fitted, fit_b._fitted, folds)))
@@ -173,7 +173,7 @@ class Fit:
         Args:
             subgroup: Whether a foreign subgroup gets a reference of its own, or is left out.
         """
-        from gdpar.refit import remedy
+        from gdpar.api.refit import remedy
 
         return remedy(self, subgroup)
 
@@ -184,7 +184,7 @@ class Fit:
             by: A column of the data, or labels aligned with its rows.
             share: Whether the labels share Delta. If not, each gets a fit of its own.
         """
-        from gdpar.refit import refit
+        from gdpar.api.refit import refit
 
         return refit(self, by, share)
 

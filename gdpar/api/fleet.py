@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy.stats import false_discovery_control
 
+from gdpar.api.fit import gdpar
+from gdpar.api.report import Report
 from gdpar.core.errors import GdparError, InputError, unknown
 from gdpar.core.plan import checked_plan
 from gdpar.core.records import CONDITIONS
 from gdpar.core.table import as_frame, column
 from gdpar.estimation.spec import Spec
-from gdpar.fit import gdpar
 from gdpar.paths import get_path
-from gdpar.report import Report
 
 COLUMNS = ["verdict", *CONDITIONS, "pvalue", "reference", "rows", "error", "report"]
 ROLES = ("time", "unit", "group", "weights")

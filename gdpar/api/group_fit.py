@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from gdpar.api.fit import Fit, Interval
 from gdpar.core.table import as_frame
-from gdpar.fit import Fit, Interval
 
 if TYPE_CHECKING:
-    from gdpar.refit import Refit
+    from gdpar.api.refit import Refit
 
 
 class GroupFit(Fit):

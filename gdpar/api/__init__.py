@@ -1,0 +1,1 @@
+"""What users call and hold. `gdpar` exports the public names."""
