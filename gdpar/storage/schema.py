@@ -44,7 +44,7 @@ class Contents:
 class Layout:
     """How one dataclass or pydantic model is stored."""
 
-    kind: type
+    kind: type[Any]
     names: str
     """The fields in the file, separated by spaces."""
     renamed: Mapping[str, str] = field(default_factory=dict)
@@ -57,7 +57,7 @@ class Layout:
         """By each field's name in the file, the attribute that holds it."""
         return {name: self.renamed.get(name, name) for name in self.names.split()}
 
-    def mismatch(self, kind: type) -> set[str]:
+    def mismatch(self, kind: type[Any]) -> set[str]:
         """The attributes that only one of this layout and the class has."""
         if issubclass(kind, BaseModel):
             own = set(kind.model_fields)
