@@ -77,7 +77,7 @@ def test_a_crash_does_not_pass_for_invalid(check, data, monkeypatch, trouble, st
     def fail(*_):
         raise trouble
 
-    monkeypatch.setattr("gdpar.api.fit.estimate", fail)
+    monkeypatch.setattr("gdpar.api.analysis.estimate", fail)
     result = check(data)
     assert (result.exit_code, result.stdout) == (status, "")
 

@@ -77,6 +77,19 @@ def test_a_shared_refit_is_a_step_for_each_label(data):
         assert_allclose(part.predict(data[["x1", "x2"]])["mean"], at_site)
 
 
+def test_the_labels_share_one_joint_fit_which_further_refits_use(data):
+    a, b, c = gdpar("y ~ x1 + x2", data).refit(by="site").fits.values()
+    assert a.joint is b.joint is c.joint
+    halves = data.t // 200
+    pd.testing.assert_frame_equal(a.refit(halves).before_after, a.joint.refit(halves).before_after)
+
+
+def test_a_remedy_follows_an_overridden_report():
+    fit = fit_case(make_case("two_classes", 0), 0)
+    fit.report = fit.report.override("HOM", "pass", "known subtypes")
+    assert fit.remedy().fits == {}
+
+
 def test_a_short_part_gets_a_step_and_absent_levels_do_no_harm(data):
     labels = np.where(data.t < 8, "short", np.where(data.site == "a", "only a", "rest"))
     result = gdpar("y ~ x1 + x2", data, time="t").refit(labels, share=False)

@@ -1,12 +1,70 @@
-"""A fitted model put through the battery."""
+"""A model fitted and put through the battery."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from time import perf_counter
+from typing import Any
+
+import pandas as pd
 
 from gdpar.api.report import Report
 from gdpar.core.provenance import describe
 from gdpar.core.records import Verdict
+from gdpar.core.table import Table
 from gdpar.core.threads import one_thread
 from gdpar.diagnostics.battery import run_battery
+from gdpar.estimation import tables
 from gdpar.estimation.curves import curves
-from gdpar.estimation.fitted import Fitted
+from gdpar.estimation.fitted import Fitted, estimate
+from gdpar.estimation.spec import Spec
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """The data behind a `Fit`."""
+
+    fitted: Fitted
+    report: Report
+    timings: dict[str, float]
+
+    @cached_property
+    def theta_ref(self) -> pd.DataFrame:
+        return tables.theta_ref(self.fitted)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupAnalysis:
+    """One group's part of an analysis in which the groups share Delta."""
+
+    joint: Analysis
+    code: int
+
+    @property
+    def label(self) -> Any:
+        group = self.joint.fitted.table.group
+        assert group is not None
+        return group.labels[self.code]
+
+    @property
+    def report(self) -> Report:
+        whole = self.joint.report
+        first = next(iter(whole.coordinates.values()), whole)
+        return first.groups.get(self.label, whole)
+
+    @property
+    def theta_ref(self) -> pd.DataFrame:
+        return self.joint.theta_ref.xs(self.label, level=1)
+
+
+def analyse(
+    spec: Spec, table: Table, exploratory: bool = False, started: float | None = None
+) -> Analysis:
+    started = started or perf_counter()
+    with one_thread():
+        fitted = estimate(spec, table)
+    between = perf_counter()
+    report = report_on(fitted, exploratory)
+    return Analysis(fitted, report, {"fit": between - started, "battery": perf_counter() - between})
 
 
 def report_on(fitted: Fitted, exploratory: bool = False) -> Report:

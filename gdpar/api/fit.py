@@ -1,23 +1,22 @@
-"""`gdpar()` and the `Fit` that it returns."""
+"""`gdpar()` and the `Fit` that it returns, of all rows or of one group."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from os import PathLike
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
-from gdpar.api.analysis import report_on
+from gdpar.api.analysis import Analysis, GroupAnalysis, analyse, report_on
+from gdpar.api.refit import Part, Refit, refit, remedy
 from gdpar.api.report import Report
 from gdpar.core.errors import InputError, unknown
 from gdpar.core.plan import Plan, checked_plan
 from gdpar.core.settings import Settings
-from gdpar.core.table import Table, WeightKind
-from gdpar.core.threads import one_thread
+from gdpar.core.table import WeightKind, as_frame
 from gdpar.estimation import tables
-from gdpar.estimation.fitted import Fitted, estimate
 from gdpar.estimation.predict import Limits, predict
 from gdpar.estimation.spec import Spec
 from gdpar.render.summary import summary_text
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from gdpar.api.comparison import Comparison
-    from gdpar.api.refit import Refit
     from gdpar.remedies.conformal import Calibration
     from gdpar.remedies.contrast import ThinnedContrast
     from gdpar.remedies.monitor import Monitor
@@ -73,7 +71,7 @@ def gdpar(
     started = perf_counter()
     spec = Spec.of(formula, family, path, options, checked_plan(plan, seed), seed, n_jobs)
     table = spec.table(data, time, unit, group, weights, weight_kind)
-    return Fit.of(spec, table, started=started)
+    return Fit(analyse(spec, table, started=started))
 
 
 def load(path: str | PathLike[str]) -> "Fit":
@@ -81,7 +79,7 @@ def load(path: str | PathLike[str]) -> "Fit":
     from gdpar import storage
 
     fitted, panel, timings = storage.load(path)
-    return Fit(fitted, Report.of(panel), timings)
+    return Fit(Analysis(fitted, Report.of(panel), timings))
 
 
 def compare(fit_a: "Fit", fit_b: "Fit", folds: int = 5) -> "Comparison":
@@ -95,21 +93,15 @@ def compare(fit_a: "Fit", fit_b: "Fit", folds: int = 5) -> "Comparison":
 class Fit:
     """A fitted model with its `report`."""
 
-    def __init__(self, fitted: Fitted, report: Report, timings: dict[str, float]) -> None:
-        self._fitted = fitted
-        self.report = report
-        self.timings = timings
+    def __init__(self, analysis: Analysis) -> None:
+        self._fitted = analysis.fitted
+        self.report = analysis.report
+        self.timings = analysis.timings
 
-    @classmethod
-    def of(
-        cls, spec: Spec, table: Table, exploratory: bool = False, started: float | None = None
-    ) -> "Fit":
-        started = started or perf_counter()
-        with one_thread():
-            fitted = estimate(spec, table)
-        between = perf_counter()
-        report = report_on(fitted, exploratory)
-        return cls(fitted, report, {"fit": between - started, "battery": perf_counter() - between})
+    @property
+    def _analysis(self) -> Analysis:
+        """With the present report, which the user may have replaced by an overridden one."""
+        return Analysis(self._fitted, self.report, self.timings)
 
     @cached_property
     def theta_ref(self) -> pd.DataFrame:
@@ -167,26 +159,22 @@ class Fit:
             raise unknown("interval", interval, kinds)
         return predict(self._fitted, new, kinds[interval])
 
-    def remedy(self, subgroup: Literal["apart", "drop"] = "apart") -> "Refit":
+    def remedy(self, subgroup: Literal["apart", "drop"] = "apart") -> "Refit[Fit]":
         """Refit as the panel recommends, and diagnose again.
 
         Args:
             subgroup: Whether a foreign subgroup gets a reference of its own, or is left out.
         """
-        from gdpar.api.refit import remedy
+        return _with_fits(remedy(self._analysis, subgroup))
 
-        return remedy(self, subgroup)
-
-    def refit(self, by: Any, share: bool = True) -> "Refit":
+    def refit(self, by: Any, share: bool = True) -> "Refit[Fit]":
         """Refit with a reference for each of your own labels, and diagnose again.
 
         Args:
             by: A column of the data, or labels aligned with its rows.
             share: Whether the labels share Delta. If not, each gets a fit of its own.
         """
-        from gdpar.api.refit import refit
-
-        return refit(self, by, share)
+        return _with_fits(refit(self._analysis, by, share))
 
     def rerun(self, plan: Plan) -> Report:
         """The battery again under another plan, which marks the report as exploratory."""
@@ -241,3 +229,57 @@ class Fit:
     def __repr__(self) -> str:
         source = self.report.provenance
         return f"<Fit {source.model!r}, {source.family}, {source.source}: {self.report.verdict}>"
+
+
+class GroupFit(Fit):
+    """One group's view of a fit in which the groups share Delta.
+
+    `joint` is the whole fit, and is what `save`, `idata`, `monitor` and further refits use.
+    """
+
+    def __init__(self, joint: Fit, part: GroupAnalysis) -> None:
+        super().__init__(replace(part.joint, report=part.report))
+        table = self._fitted.table
+        assert table.group is not None
+        self.joint, self._part, self._column = joint, part, table.group.name
+        self._rows = table.group.codes[table.user_order()[0]] == part.code
+
+    @property
+    def _analysis(self) -> Analysis:
+        return self.joint._analysis
+
+    @cached_property
+    def theta_ref(self) -> pd.DataFrame:
+        return self._part.theta_ref
+
+    @cached_property
+    def theta(self) -> pd.DataFrame:
+        return self.joint.theta[self._rows]
+
+    @cached_property
+    def delta(self) -> pd.DataFrame:
+        return self.joint.delta[self._rows]
+
+    @cached_property
+    def deviation(self) -> pd.DataFrame:
+        whole = self.joint.deviation
+        return whole if self._fitted.table.unit else whole[self._rows]
+
+    def predict(
+        self, new: Any, interval: Interval | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        return self.joint.predict(
+            as_frame(new).assign(**{self._column: self._part.label}), interval, level
+        )
+
+    def save(self, path: Any) -> None:
+        self.joint.save(path)
+
+
+def _with_fits(result: Refit[Part]) -> Refit[Fit]:
+    whole = cache(Fit)  # labels that share an analysis share one joint fit
+    fits = {
+        label: GroupFit(whole(part.joint), part) if isinstance(part, GroupAnalysis) else whole(part)
+        for label, part in result.fits.items()
+    }
+    return Refit(result.summary, result.before_after, fits, result.report, result.labels)

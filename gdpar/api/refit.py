@@ -1,20 +1,20 @@
 """Refits with a reference for each population, and the `Refit` that holds them."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from gdpar.api.fit import Fit
-from gdpar.api.group_fit import GroupFit
+from gdpar.api.analysis import Analysis, GroupAnalysis, analyse
 from gdpar.api.report import Report
 from gdpar.core import words
 from gdpar.core.errors import InputError, unknown
 from gdpar.core.records import Panel
 from gdpar.core.table import Coded, Table
 from gdpar.diagnostics.battery import over_groups
+from gdpar.estimation import tables
 from gdpar.estimation.spec import Spec
 from gdpar.remedies.division import crossed, given_labels, recommend
 from gdpar.render.refit import refit_text
@@ -23,15 +23,19 @@ ROWS_PER_COEFFICIENT = 5
 FEWEST_ROWS = 20
 POOLED, OWN = "at the covariates of all rows", "at their own covariates"
 
+Part = Analysis | GroupAnalysis
+# What each label maps to: a `Part` here, which `Fit` replaces with a fit for the user.
+FitT = TypeVar("FitT")
+
 
 @dataclass(frozen=True, repr=False)
-class Refit:
+class Refit(Generic[FitT]):
     """Printing it shows what was done, the references before and after, and the fresh panel."""
 
     summary: str
     before_after: pd.DataFrame
     """The mean's reference for all rows, then for each population, with what each describes."""
-    fits: dict[Any, Fit]
+    fits: dict[Any, FitT]
     """By label. Empty where there was nothing to remedy."""
     report: Report
     labels: pd.Series | None = None
@@ -41,10 +45,10 @@ class Refit:
         return refit_text(self.summary, self.before_after, self.report)
 
 
-def remedy(fit: Fit, subgroup: str) -> Refit:
+def remedy(fit: Analysis, subgroup: str) -> Refit[Part]:
     if subgroup not in ("apart", "drop"):
         raise unknown("choice of subgroup", subgroup, ["apart", "drop"])
-    table = fit._fitted.table
+    table = fit.fitted.table
     advice = recommend(fit.report, table)
     if advice is None:
         alarmed = any(condition.alarmed for condition in fit.report.conditions.values())
@@ -57,11 +61,15 @@ def remedy(fit: Fit, subgroup: str) -> Refit:
         table = replace(table.take(~advice.subgroup), dropped=table.dropped, rows_dropped=dropped)
         left_out = f" The subgroup's {count:,} rows were left out."
     # With one reference b and W are plain slopes; sharing them would change their meaning.
-    modulated = any(d.kind.any() for o in fit._fitted.outcomes for d in o.problem.designs.values())
+    modulated = any(d.kind.any() for o in fit.fitted.outcomes for d in o.problem.designs.values())
     share = not advice.slopes_differ and not (modulated and table.group is None)
     result = _refit(fit, table, labels, share)
     after = result.before_after
-    if list(advice.conditions) == ["hom"] and table.group is None and len(fit.theta.columns) == 1:
+    if (
+        list(advice.conditions) == ["hom"]
+        and table.group is None
+        and len(fit.fitted.coordinates) == 1
+    ):
         # Hard labels push the classes apart and hide the doubt about who belongs where.
         for population in fit.report.hom.populations:
             if population.label in after.index:
@@ -73,28 +81,29 @@ def remedy(fit: Fit, subgroup: str) -> Refit:
     return replace(result, summary=f"Remedy for {named}. {result.summary}{left_out}")
 
 
-def refit(fit: Fit, by: Any, share: bool) -> Refit:
-    table = fit._fitted.table
+def refit(fit: Analysis, by: Any, share: bool) -> Refit[Part]:
+    table = fit.fitted.table
     return _refit(fit, table, given_labels(by, table), share)
 
 
-def _refit(fit: Fit, table: Table, labels: Coded, share: bool) -> Refit:
-    spec, names = fit._fitted.spec, labels.labels.tolist()
-    fits: dict[Any, Fit] = {}
+def _refit(fit: Analysis, table: Table, labels: Coded, share: bool) -> Refit[Part]:
+    spec, names = fit.fitted.spec, labels.labels.tolist()
+    coefficients = len(tables.coef(fit.fitted))
+    fits: dict[Any, Part] = {}
     if not share or len(labels) == 1:
-        needed = max(ROWS_PER_COEFFICIENT * (1 + len(fit.coef)), FEWEST_ROWS) * (len(labels) > 1)
+        needed = max(ROWS_PER_COEFFICIENT * (1 + coefficients), FEWEST_ROWS) * (len(labels) > 1)
         parts = [table.take(labels.codes == k) for k in range(len(labels))] if needed else [table]
         own = Parallel(spec.n_jobs)(delayed(_own_fit)(spec, part, needed) for part in parts)
         fits = {name: found for name, found in zip(names, own) if found}
     stepped = [name for name in names if name not in fits]
     if stepped:
         group = crossed([table.group, labels], labels.name) if table.group else labels
-        joint = Fit.of(spec, replace(table, group=group), exploratory=True)
+        joint = analyse(spec, replace(table, group=group), exploratory=True)
         # With the user's own groups as well, a label holds several references.
-        views = {k: joint if table.group else GroupFit(joint, names.index(k)) for k in stepped}
+        views = {k: joint if table.group else GroupAnalysis(joint, names.index(k)) for k in stepped}
         fits = {name: fits.get(name) or views[name] for name in names}
     if len(stepped) == len(names):
-        report, how = joint.report, "They share Delta." * bool(len(fit.coef))
+        report, how = joint.report, "They share Delta." * bool(coefficients)
     else:
         report = _together(fit.report, {name: part.report for name, part in fits.items()}, table)
         how = "Each has its own Delta." if len(names) > 1 else ""
@@ -121,10 +130,10 @@ def _together(before: Report, panels: dict[Any, Panel], table: Table) -> Report:
     return Report.of(over_groups(top.but(convergence=least_sound.convergence), panels, lead=False))
 
 
-def _own_fit(spec: Spec, table: Table, needed: int) -> Fit | None:
+def _own_fit(spec: Spec, table: Table, needed: int) -> Analysis | None:
     """None where these rows cannot carry the formula, as when a term is constant in them."""
     try:
-        fit = Fit.of(spec, table, exploratory=True) if len(table) >= needed else None
+        fit = analyse(spec, table, exploratory=True) if len(table) >= needed else None
     except InputError:
         if not needed:
             raise
@@ -132,12 +141,12 @@ def _own_fit(spec: Spec, table: Table, needed: int) -> Fit | None:
     return fit if not needed or (fit and fit.report.convergence.converged) else None
 
 
-def _before(fit: Fit) -> pd.DataFrame:
-    table = _references(fit, "pooled", len(fit._fitted.table), shared=False)
+def _before(fit: Analysis) -> pd.DataFrame:
+    table = _references(fit, "pooled", len(fit.fitted.table), shared=False)
     return table.assign(describes="all rows as one population")
 
 
-def _references(fit: Fit, label: Any, rows: int, shared: bool) -> pd.DataFrame:
+def _references(fit: Part, label: Any, rows: int, shared: bool) -> pd.DataFrame:
     """A row for the mean's reference, or one for each of the user's groups within the label."""
     references = fit.theta_ref.loc[[fit.theta_ref.index.get_level_values(0)[0]]]
     index = [label]
