@@ -17,7 +17,7 @@ from statsmodels.datasets import nile
 from gdpar import gdpar
 from gdpar.render.json_report import schema
 
-PUBLISHED = Path(__file__).parents[1] / "docs" / "report.schema.json"
+PUBLISHED = Path(__file__).parents[2] / "docs" / "report.schema.json"
 MARKUP = [
     "<script>alert(1)</script>",
     '"><img src=x onerror=1>',
