@@ -1,5 +1,6 @@
 """Seeded properties: what must hold for any frame, and at the size limits."""
 
+import re
 import subprocess
 import sys
 import textwrap
@@ -10,7 +11,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from gdpar import GdparError, diagnose, gdpar, load
+from gdpar import InputError, diagnose, gdpar, load
 
 SEEDED = settings(derandomize=True, deadline=None, database=None, phases=[Phase.generate])
 SEEDS = st.integers(0, 2**32 - 1)
@@ -54,18 +55,32 @@ OUTCOMES = {
 }
 
 
+ENOUGH_ROWS = 25
+
+
 @st.composite
 def calls(draw):
-    """A frame and arguments that are sound but for one or two columns, which may be anything."""
-    rng, n = np.random.default_rng(draw(SEEDS)), draw(st.sampled_from([0, 1, 3, 8, 25, 60, 150]))
+    """A frame and arguments that are sound but for their size and up to two columns, which may be
+    anything. The names of those columns come last."""
+    rng = np.random.default_rng(draw(SEEDS))
+    n = draw(st.sampled_from([ENOUGH_ROWS, 60, 150]) | st.sampled_from([60, 0, 1, 3, 8]))
     family = draw(st.sampled_from(list(OUTCOMES)))
-    kinds = {"y": OUTCOMES[family], "x": "normal", "z": "labels", "time": "normal"}
-    kinds |= {"unit": "digits", "group": "boolean", "weights": "positive", "spare": "normal"}
-    kinds |= draw(st.dictionaries(st.sampled_from(list(kinds)), ODD, max_size=2))
+    usual = {"y": OUTCOMES[family], "x": "normal", "z": "labels", "time": "normal"}
+    usual |= {"unit": "digits", "group": "boolean", "weights": "positive", "spare": "normal"}
+    kinds = usual | draw(st.dictionaries(st.sampled_from(list(usual)), ODD, max_size=2))
     frame = pd.DataFrame({name: KINDS[kind](rng.normal(size=n)) for name, kind in kinds.items()})
     roles = draw(st.sets(st.sampled_from(["time", "unit", "group", "weights"])))
     terms = draw(st.sampled_from(["1", "x", "x + z", "x * z", "s(x)", "C(x)", "s(x, by=z)"]))
-    return f"y ~ {terms}", frame, {"family": family} | {role: role for role in sorted(roles)}
+    arguments = {"family": family} | {role: role for role in sorted(roles)}
+    return f"y ~ {terms}", frame, arguments, {name for name in kinds if kinds[name] != usual[name]}
+
+
+def assert_warranted(error, frame, suspects):
+    """A refusal needs too few rows, or an odd column in use that its message names."""
+    if len(frame[sorted(suspects)].dropna()) >= ENOUGH_ROWS:
+        # Each level of the group is a reference.
+        named = re.findall(r"\w+", str(error).replace("references", "group"))
+        assert suspects & set(named), f"refused without cause: {error}"
 
 
 def assert_sound(report):
@@ -74,33 +89,52 @@ def assert_sound(report):
     assert max(map(len, str(report).splitlines())) <= 80
 
 
-@settings(SEEDED, max_examples=120)
-@given(calls())
-def test_any_frame_gives_an_error_or_a_report_that_survives_saving(tmp_path_factory, call):
-    formula, frame, arguments = call
-    try:
-        fit = gdpar(formula, frame, **arguments)
-    except GdparError:
-        return
-    assert_sound(fit.report)
-    path = tmp_path_factory.getbasetemp() / "any.gdpar"
-    fit.save(path)
-    again = load(path)
-    assert again.report.to_json(rows=True) == fit.report.to_json(rows=True)
-    pd.testing.assert_frame_equal(again.theta, fit.theta)
+def test_any_frame_gives_a_warranted_error_or_a_report_that_survives_saving(tmp_path):
+    reports = []
+
+    @settings(SEEDED, max_examples=120)
+    @given(calls())
+    def check(call):
+        formula, frame, arguments, odd = call
+        if "C(x)" in formula:  # a level for each row
+            odd = odd | {"x"}
+        if "z" not in odd and frame.z.value_counts().min() == 1:  # one row cannot give a slope
+            odd = odd | {"z"}
+        try:
+            fit = gdpar(formula, frame, **arguments)
+        except InputError as error:
+            assert_warranted(error, frame, odd & {*re.findall(r"\w+", formula), *arguments})
+            return
+        assert_sound(fit.report)
+        fit.save(tmp_path / "any.gdpar")
+        again = load(tmp_path / "any.gdpar")
+        assert again.report.to_json(rows=True) == fit.report.to_json(rows=True)
+        pd.testing.assert_frame_equal(again.theta, fit.theta)
+        reports.append(fit.report)
+
+    check()
+    assert len(reports) >= 120 / 3
 
 
-@settings(SEEDED, max_examples=50)
-@given(calls(), st.sampled_from([None, ["x", "z"]]))
-def test_any_frame_gives_diagnose_an_error_or_a_report(call, covariates):
-    _, frame, arguments = call
-    arguments.pop("group", None)
-    means = np.linspace(0.2, 0.8, len(frame))
-    try:
-        report = diagnose(means, frame, y="y", covariates=covariates, **arguments)
-    except GdparError:
-        return
-    assert_sound(report)
+def test_any_frame_gives_diagnose_a_warranted_error_or_a_report():
+    reports = []
+
+    @settings(SEEDED, max_examples=50)
+    @given(calls(), st.sampled_from([None, ["x", "z"]]))
+    def check(call, covariates):
+        _, frame, arguments, odd = call
+        arguments.pop("group", None)
+        means = np.linspace(0.2, 0.8, len(frame))
+        try:
+            report = diagnose(means, frame, y="y", covariates=covariates, **arguments)
+        except InputError as error:
+            assert_warranted(error, frame, odd & {"y", *(covariates or ()), *arguments})
+            return
+        assert_sound(report)
+        reports.append(report)
+
+    check()
+    assert len(reports) >= 50 / 3
 
 
 @settings(SEEDED, max_examples=12)
