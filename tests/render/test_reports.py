@@ -17,7 +17,7 @@ from statsmodels.datasets import nile
 from gdpar import gdpar
 from gdpar.render.json_report import schema
 
-PUBLISHED = Path(__file__).parents[1] / "docs" / "report.schema.json"
+PUBLISHED = Path(__file__).parents[2] / "docs" / "report.schema.json"
 MARKUP = [
     "<script>alert(1)</script>",
     '"><img src=x onerror=1>',
@@ -77,7 +77,7 @@ def test_html_and_markdown_hold_the_whole_story(harmless):
         "row-7",
         "2 dropped",
         "0123abcd",
-        panels.plain().plan.hash,
+        "4567cdef89ab",
     ]
     for page in harmless:
         assert [text for text in expected if text not in " ".join(page.text.split())] == []
