@@ -51,7 +51,9 @@ def read(view: View, searches: dict[str, int], level: float, plan: Plan) -> Read
         classes = find_classes(base, view.inflation, hom_tests, plan) if hom_tests else []
         subgroups = find_subgroups(base, view.inflation) if clos_tests else []
         best = _best(classes, classes, subgroups), _best(subgroups, classes, subgroups)
-        return best[0], examine_tail(view, base, best[1], clos_tests, level, plan) if clos_tests else None
+        return best[0], examine_tail(
+            view, base, best[1], clos_tests, level, plan
+        ) if clos_tests else None
 
     classes, tail = given(view.null, True, True)
     lead = _subgroup_lead(classes, tail)
@@ -76,17 +78,27 @@ def _best(candidates: list[F], classes: list[Classes], subgroups: list[Subgroup]
     mixture whose components are too close to be peaks is one more kind of single population."""
 
     def standing(candidate: F) -> float:
-        band = thresholds.SUBGROUP_DISTANCE if isinstance(candidate, Subgroup) else thresholds.CLASS_SEPARATION
+        band = (
+            thresholds.SUBGROUP_DISTANCE
+            if isinstance(candidate, Subgroup)
+            else thresholds.CLASS_SEPARATION
+        )
         others = [(c.model, c.grades["separation"]) for c in classes if c.model.classes == 2]
         others += [(s.model, band.grade(abs(s.distance))) for s in subgroups]
-        grades = [max(grade, _against(candidate.model, other)) for other, grade in others if other is not candidate.model]
+        grades = [
+            max(grade, _against(candidate.model, other))
+            for other, grade in others
+            if other is not candidate.model
+        ]
         return min(grades, default=np.inf)
 
     def merit(candidate: F) -> tuple[float, float]:
         # The remedy refits the user's own terms, so of two that tie, the one nearer to them is kept.
         model = candidate.model
         added = sum(model.edf["mu", term] for term in model.terms["mu"] if term.ridge is None)
-        return np.clip(np.floor(candidate.grade), -1, 1), candidate.gain - min(added, thresholds.TIE)
+        return np.clip(np.floor(candidate.grade), -1, 1), candidate.gain - min(
+            added, thresholds.TIE
+        )
 
     ranked = [replace(candidate, standing=standing(candidate)) for candidate in candidates]
     return max(ranked, key=merit, default=None)
@@ -96,7 +108,9 @@ def _against(model: Model, other: Model) -> float:
     """1 where two models tie, and 0 where the first is behind by more than chance would explain
     among these rows, going by Vuong's standard error."""
     se = np.linalg.norm(model.posterior.loglik - other.posterior.loglik)
-    return 1 + (model.score - other.score + thresholds.TIE) / (thresholds.TIE + thresholds.BEHIND * se)
+    return 1 + (model.score - other.score + thresholds.TIE) / (
+        thresholds.TIE + thresholds.BEHIND * se
+    )
 
 
 def _subgroup_lead(classes: Classes | None, tail: Tail | None) -> float:
@@ -109,7 +123,9 @@ def _subgroup_lead(classes: Classes | None, tail: Tail | None) -> float:
     # A class made of the subgroup's own rows is that subgroup, whichever fits them better.
     own = classes.model.posterior.membership
     shared = own @ subgroup.membership / np.maximum(own.sum(axis=1), subgroup.membership.sum())
-    return np.inf if shared.max() > 0.5 else (subgroup.gain - classes.gain) / thresholds.OTHER_READING
+    return (
+        np.inf if shared.max() > 0.5 else (subgroup.gain - classes.gain) / thresholds.OTHER_READING
+    )
 
 
 def regimes_given(
@@ -129,7 +145,13 @@ def regimes_given(
 
 
 def account_for(
-    hom: Hom, reg: Reg, clos: Clos, readings: list[Reading], pooled: Model, absorbed_by: str | None, plan: Plan
+    hom: Hom,
+    reg: Reg,
+    clos: Clos,
+    readings: list[Reading],
+    pooled: Model,
+    absorbed_by: str | None,
+    plan: Plan,
 ) -> tuple[Hom, Reg, Clos]:
     """Say where one condition's finding explains, or rivals, an alarm in another."""
 
@@ -138,7 +160,9 @@ def account_for(
             if condition.verdict == Verdict.PASS:
                 return explained(condition, other)
             if condition.verdict == Verdict.CAUTION:
-                return condition.but(finding=f"another reading of {other}'s finding: {condition.finding}")
+                return condition.but(
+                    finding=f"another reading of {other}'s finding: {condition.finding}"
+                )
         return condition
 
     hom, clos = marked(hom, "HOM", "CLOS"), marked(clos, "CLOS", "HOM")

@@ -87,7 +87,5 @@ def _clos(evidence: Evidence, plan: Plan, seed: int) -> Clos:
         pvalue=mmd.pvalue,
         tests=tests,
         members=evidence.table.labels_of(sample.rows[top]) if alarm else [],
-        profile=contrasts(
-            sample.covariates, top, result.by_covariate
-        ),
+        profile=contrasts(sample.covariates, top, result.by_covariate),
     )

@@ -49,7 +49,9 @@ class Study:
         """REG comes first, so that HOM and CLOS can look within regimes."""
         evidence, plan, whole = self.evidence, self.plan, Sample.of(self.evidence)
         if whole.spare < thresholds.FEWEST_SPARE:
-            return Findings.none(f"too few rows ({len(whole)}) for {1 + len(whole.names)} coefficients")
+            return Findings.none(
+                f"too few rows ({len(whole)}) for {1 + len(whole.names)} coefficients"
+            )
         pooled = fit_null(whole.at_most(plan.max_rows, self.seed), [])
         if not np.isfinite(pooled.score):
             return Findings.none("the model of one population could not be fitted")
@@ -93,7 +95,9 @@ class Study:
 
         counts = {name: sum(shows(view)[name] for view in views) for name in ("HOM", "CLOS")}
         return [
-            read(view, {k: counts[k] for k, can in shows(view).items() if can}, self.level, self.plan)
+            read(
+                view, {k: counts[k] for k, can in shows(view).items() if can}, self.level, self.plan
+            )
             for view in views
         ]
 
@@ -103,7 +107,9 @@ class Study:
         sample = readings[0].view.null.sample
         if sample.outcome.binary:
             return not_assessed(Hom, "one yes/no outcome for each individual cannot show classes")
-        return not_assessed(Hom, "too few distinct outcomes" if sample.large_enough else "too few rows")
+        return not_assessed(
+            Hom, "too few distinct outcomes" if sample.large_enough else "too few rows"
+        )
 
     def _clos(self, readings: list[Reading]) -> Clos:
         if found := [(r.view, r.tail, r.grade("CLOS")) for r in readings if r.tail]:

@@ -147,7 +147,9 @@ class _Newton:
         self.model, self.family, self.n, self.control = model, model.family, len(model.y), control
         self.products: dict[str, Array] = {}
         free = [ridge for ridge in model.ridges if ridge.value is None]
-        self.free = FreeRidges.of(list(map(model.columns, free)), [ridge.least for ridge in free], control.gamma)
+        self.free = FreeRidges.of(
+            list(map(model.columns, free)), [ridge.least for ridge in free], control.gamma
+        )
         self.effects = np.zeros(0 if model.unit is None else int(model.unit.max()) + 1)
         size = sum(p.size for p in model.predictors.values())
         self.penalty = np.zeros(size) if penalty is None else penalty.copy()
@@ -256,7 +258,9 @@ class _Newton:
         if self.dispersion:
             self.row_information = info["mu", "mu"]
             shares = self.family.dispersions(model.y, self.params)
-            self.correction = {k: self.dispersion[1] / 2 * self.leverage * v for k, v in shares.items()}
+            self.correction = {
+                k: self.dispersion[1] / 2 * self.leverage * v for k, v in shares.items()
+            }
             scores = scores | {name: scores[name] - v for name, v in self.correction.items()}
         equations = Equations.of(jacobians, scores, info, model.unit, self.products)
         self._hold_at_bounds(equations)
@@ -319,7 +323,9 @@ class _Newton:
             if trust:
                 return _Trial(np.inf, None, state, effects, params)
             after = self._loglik(params)
-            return _Trial(after - self._cost(state, effects, params) - before, after, state, effects, params)
+            return _Trial(
+                after - self._cost(state, effects, params) - before, after, state, effects, params
+            )
 
         # Shapes and shares move on a log or logit scale, where a long step is never right.
         longest = 2 / (np.abs(change[self.model.predictors["mu"].size :]).max(initial=0) + 1e-300)

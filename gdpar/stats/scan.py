@@ -171,9 +171,7 @@ def _one_column(
     return Change(name, start, stop, (columns[column],), gain.max(), 1, steps, len(columns))
 
 
-def _all_columns(
-    scores: Scores, name: str, first: Array, second: Array
-) -> Change | None:
+def _all_columns(scores: Scores, name: str, first: Array, second: Array) -> Change | None:
     q = scores.plain
     first, second = _long_enough(scores, first, second, max(q + 5, scores.fewest * 2))
     if not len(first):

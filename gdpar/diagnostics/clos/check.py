@@ -78,7 +78,9 @@ class Subgroup:
             "distance": thresholds.SUBGROUP_DISTANCE.grade(abs(self.distance) - self.extrapolation),
             "profile": thresholds.SUBGROUP_PROFILE.grade(self.profile),
             "share": thresholds.SUBGROUP_SHARE.grade(self.membership.mean()),
-            "members": Band(fewest / 2, fewest).grade(min(self.membership.sum(), self.members.sum())),
+            "members": Band(fewest / 2, fewest).grade(
+                min(self.membership.sum(), self.members.sum())
+            ),
         }
 
     @property
@@ -96,13 +98,19 @@ def find_subgroups(base: Model, inflation: float) -> list[Subgroup]:
     for (start, deviations), side, multiple in product(_deviations(base), (1, -1), (2, 1)):
         members = side * deviations > multiple * thresholds.OUTLYING
         repeated = any((members & t).sum() > 0.8 * (members | t).sum() for t in tried)
-        if repeated or np.sum(side * deviations[members] > thresholds.SUBGROUP_DISTANCE.fail) < 2 or not _has_profile(base, members):
+        if (
+            repeated
+            or np.sum(side * deviations[members] > thresholds.SUBGROUP_DISTANCE.fail) < 2
+            or not _has_profile(base, members)
+        ):
             continue
         tried.append(members)
         labels = np.where(members, base.classes, base.posterior.labels)
         if (model := alternative(start, labels, base.classes, True)) is not None:
             rough = Subgroup(model, base, inflation)
-            found.append(replace(rough, model=finished(model)) if rough.grade > WITHIN_REACH else rough)
+            found.append(
+                replace(rough, model=finished(model)) if rough.grade > WITHIN_REACH else rough
+            )
     return found
 
 
@@ -120,7 +128,9 @@ def _deviations(base: Model) -> Iterator[tuple[Model, Array]]:
         return
     x = sample.covariates.x[:, sample.covariates.continuous]
     apart = np.abs(x - np.median(x, axis=0))
-    radius = np.sum((apart / np.maximum(np.median(apart, axis=0), apart.mean(axis=0) / 9)) ** 2, axis=1)
+    radius = np.sum(
+        (apart / np.maximum(np.median(apart, axis=0), apart.mean(axis=0) / 9)) ** 2, axis=1
+    )
     weights = 1e-3 + (radius <= np.quantile(radius, 0.7) * (1 + 1e-6))
     stiff = stiffened(base, weights)
     # A row is not outlying merely because the fit must be extrapolated to it.
@@ -166,15 +176,28 @@ def examine_tail(
     sets = {"extremes": np.isin(np.arange(len(order)), extremes) * 1.0}
     if subgroup:  # it may be far smaller or larger than the extremes
         # Each row's chance of being a member, going by its deviation alone.
-        gap, share = min(abs(subgroup.distance), 2 * thresholds.OUTLYING), subgroup.membership.mean()
+        gap, share = (
+            min(abs(subgroup.distance), 2 * thresholds.OUTLYING),
+            subgroup.membership.mean(),
+        )
         outward = np.sign(subgroup.distance) * residuals.standardised[order] / residuals.law.spread
-        sets["outliers"] = special.expit(gap * (outward - abs(subgroup.distance) / 2) + special.logit(share))
+        sets["outliers"] = special.expit(
+            gap * (outward - abs(subgroup.distance) / 2) + special.logit(share)
+        )
     levels = tuple(p / tests for p in (plan.alpha, plan.fail_level, level)) if subgroup else ()
     comparison = Comparison(covariates.scores[order], covariates.continuous, cluster)
     permuted = comparison.test(sets, plan.permutations, levels)
     pvalue = min(tests * permuted.pvalue, 1.0)
     grade = min(subgroup.grade, evidence_grade(pvalue, plan)) if subgroup else -np.inf
-    return Tail(view, model, subgroup, np.isin(np.arange(len(order)), order[extremes]), permuted, pvalue, grade)
+    return Tail(
+        view,
+        model,
+        subgroup,
+        np.isin(np.arange(len(order)), order[extremes]),
+        permuted,
+        pvalue,
+        grade,
+    )
 
 
 def extremes_among(individuals: int, plan: Plan) -> int:

@@ -51,10 +51,14 @@ def _detectable(tail: Tail, level: float) -> float:
     normal scores, in which a few rows can move only as far as the last places."""
     count, share = min(tail.extremes.sum(), MOST_MEMBERS), tail.extremes.mean()
     critical = -special.ndtri(level / 4 / len(tail.permuted.by_covariate))
-    needed = max(critical * np.sqrt(tail.permuted.inflation / count), thresholds.SUBGROUP_PROFILE.fail)
+    needed = max(
+        critical * np.sqrt(tail.permuted.inflation / count), thresholds.SUBGROUP_PROFILE.fail
+    )
     shifts, own = np.linspace(0, 8, 81)[:, None], special.ndtri((np.arange(25) + 0.5) / 25)
     scores = special.ndtri((1 - share) * special.ndtr(own + shifts) + share * special.ndtr(own))
-    reached = scores.mean(axis=1) - special.ndtri(thresholds.POWER) * scores.std(axis=1) / np.sqrt(count)
+    reached = scores.mean(axis=1) - special.ndtri(thresholds.POWER) * scores.std(axis=1) / np.sqrt(
+        count
+    )
     return float(np.interp(needed, np.maximum.accumulate(reached), shifts[:, 0], right=np.inf))
 
 
@@ -74,7 +78,9 @@ def _alarm(evidence: Evidence, view: View, subgroup: Subgroup, record: Clos) -> 
         size=abs(subgroup.distance),
         members=evidence.table.labels_of(rows),
         labels=labelled(evidence.table, rows.astype(int), names, "part"),
-        populations=describe(evidence, Division(names, np.array([~rows, rows]), by_unit=view.of_units)),
+        populations=describe(
+            evidence, Division(names, np.array([~rows, rows]), by_unit=view.of_units)
+        ),
         remedy="fit.remedy() models the subgroup apart; fit.remedy('drop') fits the bulk alone.",
     )
 
@@ -122,7 +128,9 @@ def contrasts(covariates: Covariates, members: Array, pvalues: Array) -> list[Co
             covariate=covariates.names[j],
             subgroup=inside[:, j].mean(),
             bulk=rest[j],
-            difference=Estimate(estimate=gap[j], se=errors[:, j].std(), lower=lower[j], upper=upper[j]),
+            difference=Estimate(
+                estimate=gap[j], se=errors[:, j].std(), lower=lower[j], upper=upper[j]
+            ),
             pvalue=pvalues[j],
         )
         for j in np.argsort(-np.abs(gap))

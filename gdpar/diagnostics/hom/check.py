@@ -87,7 +87,10 @@ class Classes:
         found, sd = self.model.posterior, self.model.sd
 
         def between(a: int, b: int) -> float:
-            both = found.prior[a] * found.prior[b] / (found.prior[a] + found.prior[b] + 1e-300) + 1e-300
+            both = (
+                found.prior[a] * found.prior[b] / (found.prior[a] + found.prior[b] + 1e-300)
+                + 1e-300
+            )
             gaps = np.abs(found.centre[a] - found.centre[b]) / np.hypot(sd[a], sd[b]) * np.sqrt(2)
             # Lines that cross must part over many rows, not at a few far-out ones.
             gaps = np.minimum(gaps, 3 * np.average(gaps, weights=both))
@@ -134,10 +137,16 @@ def find_classes(base: Model, inflation: float, tests: int, plan: Plan) -> list[
     single, found = base.score + _flat_top_gain(base), []
     fewer: Classes | None = None
     for count in range(2, plan.max_classes + 1):
-        rough = (Classes(m, single, inflation, dip, tests, plan, fewer) for m in divisions(base, count))
+        rough = (
+            Classes(m, single, inflation, dip, tests, plan, fewer) for m in divisions(base, count)
+        )
         new = [replace(c, model=finished(c.model)) if c.grade > WITHIN_REACH else c for c in rough]
         if fewer is not None:
-            new = [c for c in new if mixture_pvalue(c.gain - fewer.gain, 1, base.sample) <= plan.fail_level]
+            new = [
+                c
+                for c in new
+                if mixture_pvalue(c.gain - fewer.gain, 1, base.sample) <= plan.fail_level
+            ]
         found += new
         if not new:
             break
@@ -160,7 +169,9 @@ def _flat_top_gain(model: Model) -> float:
     if model.constant("tail") <= 0:
         return 0.0
     values = _deviations(model)[model.posterior.membership[0] > 0.5]
-    prior = sum((model.constant(name) / thresholds.PRIOR_SD[name]) ** 2 for name in ("skew", "tail"))
+    prior = sum(
+        (model.constant(name) / thresholds.PRIOR_SD[name]) ** 2 for name in ("skew", "tail")
+    )
     own = model.posterior.law.exact(values).loglik.sum() - prior / 2
     return max(flat_top_loglik(values) - own - thresholds.FLAT_TOP_PRICE, 0.0)
 

@@ -31,7 +31,9 @@ def detectable_gap(view: View, tests: int, plan: Plan) -> float:
     margins: list[float] = []
     for gap in GAPS:
         mean, variance = _gain(*shape, gap)
-        margins.append(rows * mean - special.ndtri(thresholds.POWER) * np.sqrt(rows * variance) - needed)
+        margins.append(
+            rows * mean - special.ndtri(thresholds.POWER) * np.sqrt(rows * variance) - needed
+        )
         if margins[-1] > 0:
             least = np.interp(0, margins[-2:], GAPS[: len(margins)][-2:])
             return float(least / np.sqrt(residuals.retained.mean()))
@@ -53,5 +55,9 @@ def _gain(skew: float, tail: float, gap: float) -> tuple[float, float]:
     start = np.array([0, np.log(np.hypot(1, centres[1, 0])), 0, 0, 0])
     state = solve(single, start, control=Control(iterations=30, tolerance=0.1)).state
     # The single law shares its rows equally with a background that holds none of them.
-    ratio = np.logaddexp(*law.exact(y - centres).loglik) - family.logpdf(y, single.params(state)) - np.log(4)
+    ratio = (
+        np.logaddexp(*law.exact(y - centres).loglik)
+        - family.logpdf(y, single.params(state))
+        - np.log(4)
+    )
     return float(mass @ ratio), float(mass @ ratio**2 - (mass @ ratio) ** 2)

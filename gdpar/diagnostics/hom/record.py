@@ -62,7 +62,10 @@ def _alarm(evidence: Evidence, view: View, classes: Classes, record: Hom) -> Hom
     membership = chances * np.maximum(ordinary, 0.01)
     division = Division(names, membership, changed, view.of_units, _widening(model)[order])
     labels = chances.argmax(axis=0)
-    column, gaps = explaining_column(table, labels), found.centre[order[-1]] - found.centre[order[0]]
+    column, gaps = (
+        explaining_column(table, labels),
+        found.centre[order[-1]] - found.centre[order[0]],
+    )
     by_slope = view.slope is not None or gaps.std() > abs(gaps.mean())
     kind = f"classes{' of units' * view.of_units}{' by slope' * bool(by_slope)}"
     many, (rows, index) = words.count(len(names)), table.user_order()
@@ -101,7 +104,12 @@ def _widening(model: Model) -> Array:
     scores, information = model.family.derivatives(model.sample.outcome.value, model.params)
     names = [name for name in scores if name not in ("tail", *model.sample.background)]
     by_row = np.array([scores[name] for name in names])
-    known = np.array([[np.sum(information.get((a, b), information.get((b, a), 0))) for a in names] for b in names])
+    known = np.array(
+        [
+            [np.sum(information.get((a, b), information.get((b, a), 0))) for a in names]
+            for b in names
+        ]
+    )
     references = np.array([np.isin(names, ["mu", f"gap{k}"]) for k in range(model.classes)], float)
     observed, complete = (
         np.sum(references @ np.linalg.pinv(m, hermitian=True) * references, axis=1)
@@ -128,6 +136,10 @@ def _trace(view: View, labels: Array | None) -> DeviationTrace:
     edges = np.linspace(-reach, reach, int(np.clip(2 * np.sqrt(len(z)), 12, 60)) + 1)
     parts = [z] if labels is None else [z[labels == label] for label in range(labels.max() + 1)]
     counts = np.array([np.histogram(np.clip(part, -reach, reach), edges)[0] for part in parts])
-    chances = np.diff(special.ndtr(law.exact(edges[1:-1] * law.spread).normal_score), prepend=0, append=1)
-    lower, upper = np.ceil(special.bdtrik([[0.025], [0.975]], len(z), chances.clip(1e-12))).astype(int)
+    chances = np.diff(
+        special.ndtr(law.exact(edges[1:-1] * law.spread).normal_score), prepend=0, append=1
+    )
+    lower, upper = np.ceil(special.bdtrik([[0.025], [0.975]], len(z), chances.clip(1e-12))).astype(
+        int
+    )
     return DeviationTrace(edges, counts, lower, upper, "units" if view.of_units else "rows")

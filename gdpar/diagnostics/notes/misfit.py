@@ -80,8 +80,14 @@ def _spread(evidence: Evidence, model: Model) -> Iterator[Note]:
         elif term.kind == "spread over time":
             text = "The spread changes over time: intervals are too narrow in the noisy period."
         else:
-            variable, column = quoted(term.variables[0]), covariates.by_variable[term.variables[0]][0]
-            trend = np.mean(standardise(effect) * covariates.scores[:, column]) * covariates.continuous[column]
+            variable, column = (
+                quoted(term.variables[0]),
+                covariates.by_variable[term.variables[0]][0],
+            )
+            trend = (
+                np.mean(standardise(effect) * covariates.scores[:, column])
+                * covariates.continuous[column]
+            )
             verb = "grows" if trend > 0.7 else "shrinks" if trend < -0.7 else "changes"
             text = f"The spread {verb} with {variable}: add the formula '{name} ~ {variable}'."
         yield Note(kind="spread", text=text)

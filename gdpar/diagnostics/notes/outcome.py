@@ -31,12 +31,19 @@ def _scale(evidence: Evidence, model: Model) -> Iterator[Note]:
     y, spread = evidence.y, model.effect("sigma", model.terms["sigma"])
     if get_family(evidence.family).link != "identity" or y.min() < 0 or spread.std() < 0.25:
         return
-    if np.mean(standardise(spread) * model.sample.fitted[:, 1]) < 0.8 or model.constant("skew") < 0.2:
+    if (
+        np.mean(standardise(spread) * model.sample.fitted[:, 1]) < 0.8
+        or model.constant("skew") < 0.2
+    ):
         return
     if y.min() <= 1 and not (y % 1).any():
-        yield Note(kind="scale", text="The outcome behaves as a count: use family='poisson' or 'negbin'.")
+        yield Note(
+            kind="scale", text="The outcome behaves as a count: use family='poisson' or 'negbin'."
+        )
     elif y.min() > 0:
-        yield Note(kind="scale", text="Effects and noise multiply: use family='lognormal' or 'gamma'.")
+        yield Note(
+            kind="scale", text="Effects and noise multiply: use family='lognormal' or 'gamma'."
+        )
 
 
 def _heaps(evidence: Evidence, model: Model) -> Iterator[Note]:
@@ -73,7 +80,9 @@ def _counts(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[
         zeros = np.sum(y[model.sample.rows] == 0)
         shares = dict(zip(model.sample.background, model.posterior.background))
         heaped = np.sum(shares.get("floor", 0)) * bool(zeros)
-        absent = not zeros and np.exp(family.logpdf(0 * y, evidence.params)).sum() > 10 and y.min() == 1
+        absent = (
+            not zeros and np.exp(family.logpdf(0 * y, evidence.params)).sum() > 10 and y.min() == 1
+        )
         if absent or heaped > max(0.05 * len(model.sample), 4 * np.sqrt(zeros), zeros / 2):
             dispersed = wide or "shape" in family.parameters
             better = "'zinb' or 'hurdle_negbin'" if dispersed else "'zip' or 'hurdle_poisson'"
@@ -83,7 +92,9 @@ def _counts(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[
         fix = "its standard errors are too small"
         if family.name in WITH_DISPERSION:
             fix = f"use family='{WITH_DISPERSION[family.name]}'"
-        yield Note(kind="overdispersion", text=f"The variance is {ratio:.1f} times the family's: {fix}.")
+        yield Note(
+            kind="overdispersion", text=f"The variance is {ratio:.1f} times the family's: {fix}."
+        )
 
 
 def _shape(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[Note]:
@@ -102,7 +113,10 @@ def _shape(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[N
     elif heavy and family == "gaussian":
         text = f"The tails are heavy, with {(far + wild) / n:.1%} of rows beyond 3 sd"
         yield Note(kind="tails", text=f"{text}: use family='student_t'.")
-    elif family != "student_t" and (stray := (np.abs(z) > 6) & (model.posterior.background[0] > 0.5)).any():
+    elif (
+        family != "student_t"
+        and (stray := (np.abs(z) > 6) & (model.posterior.background[0] > 0.5)).any()
+    ):
         worst = np.argsort(-np.abs(z) * stray)[: min(stray.sum(), 3)]
         labels = evidence.table.labels_of(model.sample.rows[worst])
         rows = words.listed(dict.fromkeys(map(words.label, labels)))

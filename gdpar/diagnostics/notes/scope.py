@@ -18,7 +18,9 @@ def scope_notes(
     if without_size(hom):
         texts["lumps"] = "The deviations have lumps, but too small or too close to be classes."
     if reg.verdict == Verdict.PASS and reg.size:
-        texts["slight"] = f"There is a change over time, but too small to matter ({reg.size:.2g} sd)."
+        texts["slight"] = (
+            f"There is a change over time, but too small to matter ({reg.size:.2g} sd)."
+        )
     if without_size(clos):
         lead = clos.profile[0].covariate
         texts["lean"] = f"The extremes differ somewhat in {lead}, but form no separate subgroup."

@@ -35,7 +35,9 @@ Key = tuple[str, Term | None]
 def _log_shrinkage(found: Solution, entries: Array) -> float:
     """The log determinant of some coefficients' posterior covariance, over their prior one."""
     root = np.sqrt(found.penalty[entries])
-    return float(np.linalg.slogdet(found.covariance[np.ix_(entries, entries)] * np.outer(root, root))[1])
+    return float(
+        np.linalg.slogdet(found.covariance[np.ix_(entries, entries)] * np.outer(root, root))[1]
+    )
 
 
 @dataclass(frozen=True)
@@ -80,14 +82,18 @@ class Model:
             "tail": (-1.5, 0.0 if self.classes > 1 else FLATTEST),
             "contamination": (-20.0, special.logit(thresholds.MOST_CONTAMINATION) - RARE),
         }
-        return Mixture(self.components, list(self.sample.background), bounds, thresholds.WHOLE_SPREAD)
+        return Mixture(
+            self.components, list(self.sample.background), bounds, thresholds.WHOLE_SPREAD
+        )
 
     def _fixed(self, sample: Sample) -> Params:
         fixed = {"background": np.array(list(sample.background.values())).T}
         return fixed if sample.outcome.edges is None else fixed | {"edges": sample.outcome.edges}
 
     def _offset(self, name: str) -> Any:
-        return self.sample.outcome.log_spread if name == "sigma" else RARE * self._is_background(name)
+        return (
+            self.sample.outcome.log_spread if name == "sigma" else RARE * self._is_background(name)
+        )
 
     def _is_background(self, name: str) -> bool:
         return name in self.sample.background
@@ -99,7 +105,11 @@ class Model:
             return HELD  # residuals from a few rows' own effect say little about shape
         if kind in ("sigma", "skew", "tail", "width") and self.sample.outcome.binary:
             return HELD  # one threshold shows neither scale nor shape
-        return thresholds.PRIOR_SD[kind] ** -2 if kind in ("skew", "tail", "width", "background") else 1e-6
+        return (
+            thresholds.PRIOR_SD[kind] ** -2
+            if kind in ("skew", "tail", "width", "background")
+            else 1e-6
+        )
 
     def constant(self, name: str) -> float:
         return float(self.coef.get((name, None), np.zeros(1))[0])

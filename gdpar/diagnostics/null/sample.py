@@ -93,7 +93,11 @@ class Sample:
     @classmethod
     def of(cls, evidence: Evidence) -> "Sample":
         """A zero-modified family's zeros are left out: they are a coordinate of their own."""
-        family, rows, time = get_family(evidence.family), np.arange(len(evidence)), evidence.table.time
+        family, rows, time = (
+            get_family(evidence.family),
+            np.arange(len(evidence)),
+            evidence.table.time,
+        )
         codes = time.codes if time else None
         if isinstance(family, ZeroModified):
             rows = np.flatnonzero(evidence.y > 0)

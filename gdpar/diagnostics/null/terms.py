@@ -81,8 +81,6 @@ class Variable:
         return np.hstack([z, (z**2 - 1) / 2]) if self.continuous else z
 
 
-
-
 def variables_of(sample: Sample, residual: Array) -> list[Variable]:
     """The covariates or, among many, those on which the residuals' level or size depends most."""
     covariates = sample.covariates

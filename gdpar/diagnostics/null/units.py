@@ -53,7 +53,9 @@ class Units:
         deviation = np.clip(residuals.working, -reach, reach) + solution.unit_effects[unit]
         units = cls(model, unit, deviation, weight, solution.unit_sd**2, [])
         found = sorted(map(units._slopes, range(len(model.sample.names))), key=lambda s: s.pvalue)
-        return replace(units, slopes=[s for s in found if s.pvalue * len(found) < level][:MOST_SLOPES])
+        return replace(
+            units, slopes=[s for s in found if s.pvalue * len(found) < level][:MOST_SLOPES]
+        )
 
     def _total(self, values: Array) -> Array:
         return np.bincount(self.unit, values)
@@ -70,19 +72,25 @@ class Units:
         estimate *= information > 0
         q, df = information @ estimate**2, np.count_nonzero(information) - 1
         pvalue = float(special.chdtrc(df, q)) if df > 0 else 1.0
-        return Slopes(column, estimate, information, (q - df) / (information.sum() + 1e-300), pvalue)
+        return Slopes(
+            column, estimate, information, (q - df) / (information.sum() + 1e-300), pvalue
+        )
 
     def rows(self) -> Sample:
         """The rows, each less its unit's effects as the unit's other rows predict them. A row's
         own noise is then not shrunk, however few rows its unit has."""
         sample, count = self.model.sample, int(self.unit.max()) + 1
-        x = np.column_stack([np.ones(len(sample)), *(sample.plain[:, s.column] for s in self.slopes)])
+        x = np.column_stack(
+            [np.ones(len(sample)), *(sample.plain[:, s.column] for s in self.slopes)]
+        )
         prior = np.diag([1 / self.variance, *(1 / s.variance for s in self.slopes)])
         weighted = x * self.weight[:, None]
         products = sum_by(self.unit, (weighted[:, :, None] * x[:, None]).reshape(len(x), -1), count)
         covariance = np.linalg.inv(products.reshape(count, *prior.shape) + prior)[self.unit]
         reach = np.einsum("ni,nij->nj", x, covariance)
-        effect = np.sum(reach * sum_by(self.unit, weighted * self.deviation[:, None], count)[self.unit], 1)
+        effect = np.sum(
+            reach * sum_by(self.unit, weighted * self.deviation[:, None], count)[self.unit], 1
+        )
         leverage = np.minimum(np.sum(reach * weighted, axis=1), 1 - 1e-6)
         outcome = sample.outcome.less((effect - leverage * self.deviation) / (1 - leverage))
         wider = -np.log1p(-leverage) / 2 * (not outcome.binary)
@@ -105,8 +113,13 @@ class Units:
                 total, sums = FAMILIES["poisson"], {"mu": np.log(mean)}
             else:
                 trials = self._total(np.broadcast_to(params.get("trials", 1.0), len(rows)))
-                total, sums = FAMILIES["binomial"], {"mu": special.logit(mean / trials), "trials": trials}
-            return self._sample(evidence, Outcome.of(total, self._total(evidence.y[rows]), sums, sums["mu"]))
+                total, sums = (
+                    FAMILIES["binomial"],
+                    {"mu": special.logit(mean / trials), "trials": trials},
+                )
+            return self._sample(
+                evidence, Outcome.of(total, self._total(evidence.y[rows]), sums, sums["mu"])
+            )
         # Smooths that mostly tell units apart are fitted again among the units, where a subgroup
         # of units competes with them.
         effects = (model.effect("mu", [t]) for t in model.terms["mu"] if t.ridge is None)

@@ -75,10 +75,14 @@ def find_regimes(model: Model, whole: Sample, plan: Plan) -> Timeline | None:
     best, levels = tests[0], observed.levels
     if (grade := evidence_grade(best.corrected, plan)) < 0:
         series = Series.of(levels.residual, levels.x[:, 0] / levels.x[:, 0].mean(), levels.time)
-        return Timeline(observed, tests, series, best.inflation.factor * np.mean(levels.residual**2), grade)
+        return Timeline(
+            observed, tests, series, best.inflation.factor * np.mean(levels.residual**2), grade
+        )
     regimes, series = _dated(levels, best)
     signal, left = _fit(levels, regimes)
-    variance = max(best.inflation.factor, 1) * (left @ left) / max(levels.df - len(regimes.starts), 1)
+    variance = (
+        max(best.inflation.factor, 1) * (left @ left) / max(levels.df - len(regimes.starts), 1)
+    )
     regimes = replace(regimes, changed=_changed(levels, regimes, variance, plan))
     size = _size(whole, regimes, _fit(levels, regimes)[0]) / observed.sd
     grade = min(grade, size_grade(size, plan.min_size))

@@ -65,7 +65,9 @@ def _test(scores: Scores, unit: Array | None, change: Change, share: float, plan
         if places and series.cost(places, thresholds.BREAK_PRICE) < rival:
             less = scores.residual - direction * np.repeat(series.levels(places), series.rows)
             lower = inflation_of(less, 1 + 2 * len(places))
-            return test(replace(lower, factor=lower.factor * (less @ less) / (left @ left + 1e-300)))
+            return test(
+                replace(lower, factor=lower.factor * (less @ less) / (left @ left + 1e-300))
+            )
     return found
 
 
@@ -73,17 +75,30 @@ def detectable_shift(observed: Observed, tests: list[Tested], plan: Plan) -> flo
     """The shift in the reference, in sd, at the cut nearest the middle, that would usually Fail."""
     scores, single = observed.scores, max(tests, key=lambda test: test.share)
     contrast = scores.without_fit(observed.midway)
-    left = scores.residual - contrast * (contrast @ scores.residual) / (contrast @ contrast + 1e-300)
+    left = scores.residual - contrast * (contrast @ scores.residual) / (
+        contrast @ contrast + 1e-300
+    )
     inflation = _inflation(scores.x[:, 0], contrast, left, scores.time, observed.unit, 2, plan)
     level = plan.fail_level * single.share
-    tail = np.exp(optimize.brentq(lambda t: single.change.pvalue(np.exp(t)) - level, -80, 0, xtol=0.01))
+    tail = np.exp(
+        optimize.brentq(lambda t: single.change.pvalue(np.exp(t)) - level, -80, 0, xtol=0.01)
+    )
     df = min(inflation.df, max(scores.df - 1, 1))
     se = np.sqrt(inflation.factor / max(contrast @ observed.midway, 1e-300)) / observed.sd
-    return float(max(-special.stdtrit(df, tail / 2) * se, plan.min_size) + special.ndtri(thresholds.POWER) * se)
+    return float(
+        max(-special.stdtrit(df, tail / 2) * se, plan.min_size)
+        + special.ndtri(thresholds.POWER) * se
+    )
 
 
 def _inflation(
-    direction: Array, contrast: Array, left: Array, time: Array, unit: Array | None, levels: int, plan: Plan
+    direction: Array,
+    contrast: Array,
+    left: Array,
+    time: Array,
+    unit: Array | None,
+    levels: int,
+    plan: Plan,
 ) -> Inflation:
     """The larger of the inflations by time and by unit, times White's for unequal variance."""
     inflation, weights = over_time(direction * left, time, plan.alpha, levels), contrast**2
@@ -96,5 +111,9 @@ def _inflation(
         inflation = replace(by_unit, factor=by_unit.factor * uneven)
     # Where the change sets units against each other, they are the draws, however many rows.
     sizes = np.bincount(unit)
-    between = np.sum(np.bincount(unit, contrast) ** 2 / np.maximum(sizes, 1)) / (weights.sum() + 1e-300)
-    return replace(inflation, df=min(inflation.df, max(len(sizes) - levels, 1) / (between**2 + 1e-300)))
+    between = np.sum(np.bincount(unit, contrast) ** 2 / np.maximum(sizes, 1)) / (
+        weights.sum() + 1e-300
+    )
+    return replace(
+        inflation, df=min(inflation.df, max(len(sizes) - levels, 1) / (between**2 + 1e-300))
+    )

@@ -42,7 +42,9 @@ def reg_record(evidence: Evidence, timeline: Timeline | None, plan: Plan, n_jobs
     if verdict == Verdict.PASS:
         least = detectable_shift(timeline.observed, timeline.tests, plan)
         if least > thresholds.OBVIOUS_SHIFT:
-            return not_assessed(Reg, "too few independent times or units to show any but an obvious shift")
+            return not_assessed(
+                Reg, "too few independent times or units to show any but an obvious shift"
+            )
         finding = f"would detect a midway shift of {least:.2g} sd"
         return record.but(finding=finding, detectable=least, size=timeline.size or None)
     breaks = _breaks(timeline, time.labels.tolist(), starts, probability)

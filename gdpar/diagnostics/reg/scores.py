@@ -33,7 +33,9 @@ def observe(model: Model, learned_here: bool) -> Observed:
     sample, own = model.sample, Residuals.of(model)
     assert sample.time is not None and model.solution is not None
     regimes = model.of_kind("mu", "regime")
-    terms = [t for t in model.terms["mu"] if t not in regimes and (learned_here or t.ridge is not None)]
+    terms = [
+        t for t in model.terms["mu"] if t not in regimes and (learned_here or t.ridge is not None)
+    ]
     signal = model.effect("mu", regimes)
     signal -= np.average(signal, weights=own.weight)
     # Shrunken terms go back into the scores, or the scans' own fit would shrink them twice.
@@ -57,9 +59,13 @@ def observe(model: Model, learned_here: bool) -> Observed:
     whiten = _Whitening(root, sample.unit, model.solution.unit_sd)
     fewest = min(thresholds.SHORTEST_REGIME / own.retained.mean(), max(len(x) / 3, 1))
     fewest = max(int(fewest), thresholds.SHORTEST_REGIME)
-    tested = Scores(whiten(bounded / root + known), whiten(x), ridge, 1 + len(sample.names), sample.time, fewest)
+    tested = Scores(
+        whiten(bounded / root + known), whiten(x), ridge, 1 + len(sample.names), sample.time, fewest
+    )
     starts = np.flatnonzero(np.diff(sample.time, prepend=0))
-    later = np.arange(len(x)) >= min(starts[:: 1 + len(starts) // 999], key=lambda s: abs(2 * s - len(x)), default=0)
+    later = np.arange(len(x)) >= min(
+        starts[:: 1 + len(starts) // 999], key=lambda s: abs(2 * s - len(x)), default=0
+    )
     return Observed(
         tested,
         tested.of(whiten(levels + known)),
