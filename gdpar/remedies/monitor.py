@@ -15,7 +15,6 @@ from gdpar.core.errors import InputError
 from gdpar.core.records import Panel
 from gdpar.core.table import Table, as_frame, column
 from gdpar.core.threads import one_thread
-from gdpar.stats.bocpd import RunLengths
 from gdpar.estimation.fitted import Fitted
 from gdpar.estimation.predict import Prediction, conform
 from gdpar.model.expressions import Variables
@@ -23,6 +22,7 @@ from gdpar.remedies.dependence import Dependence
 from gdpar.remedies.innovations import Innovations
 from gdpar.remedies.latest import Latest
 from gdpar.remedies.martingale import Martingale
+from gdpar.stats.bocpd import RunLengths
 
 MEMORY = 2_000  # steps kept for dating a change; a step is one time, or a batch without times
 HINDSIGHT = 50  # steps after the alarm that still refine its date

@@ -1,19 +1,17 @@
 """The search for a foreign subgroup, and the test of the extremes' covariates."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
 from math import ceil
 
 import numpy as np
 from scipy import special
 
-from gdpar.core.arrays import Array, mean_by, standardise
+from gdpar.core.arrays import Array, mean_by
 from gdpar.core.plan import Plan
 from gdpar.diagnostics import thresholds
+from gdpar.diagnostics.clos.starts import starts
 from gdpar.diagnostics.null.alternative import WITHIN_REACH, alternative, finished
-from gdpar.diagnostics.null.fit import stiffened
 from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.residuals import Residuals
 from gdpar.diagnostics.thresholds import Band
@@ -51,16 +49,22 @@ class Subgroup:
         measured by their pooled spread, so that a long tail does not pass for a peak."""
         centre, sd = self.model.posterior.centre, self.model.sd
         pooled = np.maximum(sd[:-1], (sd[:-1] + sd[-1]) / 2)
-        gaps = np.average((centre[-1] - centre[:-1]) / pooled, axis=1, weights=self.membership)
+        own = centre[-1]
+        if (edges := self.model.sample.outcome.edges) is not None:
+            # Outcomes in a heap show that the subgroup lies beyond its edge, but not how far.
+            own = np.where(np.isinf(edges[:, 1]), np.minimum(own, edges[:, 0] + sd[-1]), own)
+            own = np.where(np.isinf(edges[:, 0]), np.maximum(own, edges[:, 1] - sd[-1]), own)
+        gaps = np.average((own - centre[:-1]) / pooled, axis=1, weights=self.membership)
         return float(gaps[np.abs(gaps).argmin()])
 
     @property
     def extrapolation(self) -> float:
-        """The standard error of the distance, beyond the members' own noise. It is large where no
-        ordinary rows share their covariates, so that the bulk's mean must be extended to them."""
-        sd = np.average(self.model.sd, axis=1, weights=self.membership)
-        variance = self.model.se[f"gap{self.model.classes}", None][0] ** 2
-        return float(np.sqrt(max(variance - sd[-1] ** 2 / self.membership.sum(), 0)) / sd[0])
+        """The standard error, in sd, of the bulk's mean at the members' covariates. It is large
+        where no ordinary rows share them."""
+        assert self.model.solution is not None
+        x = np.append(1, np.average(self.model.design("mu"), axis=0, weights=self.membership))
+        variance = x @ self.model.solution.covariance[: len(x), : len(x)] @ x
+        return float(np.sqrt(max(variance, 0)) / np.average(self.model.sd[0], weights=self.membership))
 
     @property
     def profile(self) -> float:
@@ -94,17 +98,8 @@ def fewest_members(individuals: int) -> float:
 
 def find_subgroups(base: Model, inflation: float) -> list[Subgroup]:
     """The subgroup beyond the classes of `base` that each start leads to."""
-    found, tried = [], []
-    for (start, deviations), side, multiple in product(_deviations(base), (1, -1), (2, 1)):
-        members = side * deviations > multiple * thresholds.OUTLYING
-        repeated = any((members & t).sum() > 0.8 * (members | t).sum() for t in tried)
-        if (
-            repeated
-            or np.sum(side * deviations[members] > thresholds.SUBGROUP_DISTANCE.fail) < 2
-            or not _has_profile(base, members)
-        ):
-            continue
-        tried.append(members)
+    found = []
+    for start, members in starts(base):
         labels = np.where(members, base.classes, base.posterior.labels)
         if (model := alternative(start, labels, base.classes, True)) is not None:
             rough = Subgroup(model, base, inflation)
@@ -112,40 +107,6 @@ def find_subgroups(base: Model, inflation: float) -> list[Subgroup]:
                 replace(rough, model=finished(model)) if rough.grade > WITHIN_REACH else rough
             )
     return found
-
-
-def _deviations(base: Model) -> Iterator[tuple[Model, Array]]:
-    """Two fits, each with the deviations from it in robust sd. The model itself may have widened its
-    spread around a subgroup, or bent to reach it. A stiff fit to central covariates has not."""
-
-    def robust(values: Array) -> Array:
-        centred = values - np.median(values)
-        return np.asarray(centred * special.ndtri(0.75) / (np.median(np.abs(centred)) + 1e-300))
-
-    sample, residuals = base.sample, Residuals.of(base)
-    yield base, robust(residuals.standardised * np.sqrt(residuals.scale))
-    if base.classes > 1:
-        return
-    x = sample.covariates.x[:, sample.covariates.continuous]
-    apart = np.abs(x - np.median(x, axis=0))
-    radius = np.sum(
-        (apart / np.maximum(np.median(apart, axis=0), apart.mean(axis=0) / 9)) ** 2, axis=1
-    )
-    weights = 1e-3 + (radius <= np.quantile(radius, 0.7) * (1 + 1e-6))
-    stiff = stiffened(base, weights)
-    # A row is not outlying merely because the fit must be extrapolated to it.
-    x = np.insert(sample.plain, 0, 1, axis=1)
-    leverage = np.sum(x @ np.linalg.pinv((x.T * weights) @ x) * x, axis=1)
-    yield stiff, robust(Residuals.of(stiff).standardised / np.sqrt(1 + leverage))
-
-
-def _has_profile(model: Model, members: Array) -> bool:
-    """A lenient score test of the gate, which saves fitting a subgroup that has none."""
-    pvalues = []
-    for variable in model.variables:
-        shifts = standardise(variable.powers(model.sample))[members].sum(axis=0)
-        pvalues.append(special.chdtrc(len(shifts), shifts @ shifts / members.sum()))
-    return bool(min(pvalues) * len(pvalues) < 0.5)
 
 
 @dataclass(frozen=True)

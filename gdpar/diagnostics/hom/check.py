@@ -214,6 +214,9 @@ def _starts(base: Model, count: int) -> Iterator[tuple[Model, Array]]:
         return k_means(np.clip(deviations, -reach, reach)[:, None], count)
 
     yield base, by_level(residuals.standardised)
+    if count == 2 and abs(skew := base.constant("skew")) > 0.25:
+        outward = np.sign(skew) * residuals.standardised
+        yield base, 1 * (outward > np.quantile(outward, 0.85))
     if x.shape[1] and count == 2:
         size = normal_scores(np.abs(residuals.working))
         fans = [size @ normal_scores(np.abs(column)) / np.sqrt(len(x)) for column in x.T]

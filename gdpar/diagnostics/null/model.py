@@ -20,8 +20,8 @@ ROUGH = replace(CONTROL, tolerance=0.4)
 """Enough to tell whether a fit is worth finishing."""
 START = replace(CONTROL, iterations=5, tolerance=4.0, by_row=False)
 SMALLEST_SIGMA = np.log(thresholds.WHOLE_SPREAD / 3)
-FLATTEST = 2.0
-"""By this tail, the law has all but reached its flat-topped limit."""
+FLATTEST, MOST_SKEW = 2.0, 3.0
+"""By this tail or skew the law has all but reached its limit, and a fit would only wander."""
 HELD = 1e8
 """A penalty that holds a parameter at zero."""
 RARE = -5.0
@@ -78,6 +78,7 @@ class Model:
     def family(self) -> Mixture:
         bounds = {
             "sigma": (SMALLEST_SIGMA, 5.0),
+            "skew": (-MOST_SKEW, MOST_SKEW),
             # Classes with flat tops could tile any law, so theirs are no flatter than the normal.
             "tail": (-1.5, 0.0 if self.classes > 1 else FLATTEST),
             "contamination": (-20.0, special.logit(thresholds.MOST_CONTAMINATION) - RARE),

@@ -57,6 +57,8 @@ class Variable:
     scores: Build
     """One column of normal scores, or a factor's indicators."""
     continuous: bool
+    values: Build | None = None
+    """A continuous covariate in its own units."""
 
     def cosines(self, sample: Sample, most: int) -> Build:
         """The score itself, then cosines over its range. Dividing the k-th by k squared makes a
@@ -87,7 +89,8 @@ def variables_of(sample: Sample, residual: Array) -> list[Variable]:
 
     def variable(name: str, columns: Array) -> Variable:
         continuous = len(columns) == 1 and bool(covariates.continuous[columns[0]])
-        return Variable(name, lambda s: s.covariates.scores[:, columns], continuous)
+        values = (lambda s: s.covariates.x[:, columns]) if continuous else None
+        return Variable(name, lambda s: s.covariates.scores[:, columns], continuous, values)
 
     found = [variable(*item) for item in covariates.by_variable.items()]
     if len(found) > MOST_VARIABLES:
@@ -160,10 +163,18 @@ def spread_terms(sample: Sample, variables: list[Variable]) -> Iterator[Term]:
         yield replace(term, kind="own spread", build=lambda s: s.outcome.log_spread[:, None])
 
 
-def subgroup_gate(variables: list[Variable]) -> list[Term]:
-    """Log odds of membership that can enclose a region in any few of the covariates."""
+def subgroup_gate(variables: list[Variable], sample: Sample) -> list[Term]:
+    """Log odds of membership that can enclose a region in any few of the covariates. Each enters
+    in its own units too, since ranks hide the gap between a far cluster and the other rows."""
+
+    def columns(variable: Variable) -> Build:
+        if (values := variable.values) is None:
+            return variable.powers
+        centre, sd = values(sample).mean(), values(sample).std() + 1e-300
+        return lambda s: np.hstack([variable.powers(s), (values(s) - centre) / sd - variable.scores(s)])
+
     least = thresholds.PRIOR_SD["gate"] ** -2
-    return [Term("gate", variable.powers, (variable.name,), least=least) for variable in variables]
+    return [Term("gate", columns(variable), (variable.name,), least=least) for variable in variables]
 
 
 def class_gate(variables: list[Variable]) -> list[Term]:
