@@ -6,19 +6,19 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from numpy.testing import assert_allclose
-from scipy import signal, special, stats
-from statsmodels.stats.multitest import multipletests
-
 from gdpar.diagnostics.bocpd import RunLengths, change_probabilities
 from gdpar.diagnostics.changes import combined, weigh_changes
-from gdpar.diagnostics.combine import holm
 from gdpar.diagnostics.covariates import Covariates
 from gdpar.diagnostics.dependence import over_time, over_units
 from gdpar.diagnostics.profile import Comparison
 from gdpar.diagnostics.response import Counted, PositiveCounts, Proportions, Successes
 from gdpar.diagnostics.scan import Scores, scan
 from gdpar.diagnostics.segments import Series
+from numpy.testing import assert_allclose
+from scipy import signal, special, stats
+from statsmodels.stats.multitest import multipletests
+
+from gdpar.diagnostics.combine import holm
 
 
 def scores_of(values, x):

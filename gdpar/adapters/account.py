@@ -70,7 +70,6 @@ class Account:
             offset=self.offset,
             # Whatever the model calls itself: another link bends the mean just as a forest does.
             flexible=bool(regressors.unexplained(terms.x, theta) * weight > 1e-3),
-            theta_se=float(np.sqrt((len(terms.names) + 1) / (len(self.y) * weight))),
             unit_effects=self.unit_effects if self.table.unit else None,
             convergence=convergence,
         )

@@ -55,8 +55,6 @@ class Evidence:
     """Whether the fitted mean reaches beyond `regressors`, as a network or forest does."""
     further: dict[str, Regressors] = field(default_factory=dict)
     """The terms of each other parameter that has a formula, such as "sigma"."""
-    theta_se: float = 0.0
-    """The root mean square uncertainty of a row's fitted mean parameter."""
     unit_effects: Array | None = None
     """The model's own estimate of each row's unit effect."""
     convergence: Convergence = field(default_factory=Convergence)

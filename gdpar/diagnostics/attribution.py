@@ -43,7 +43,7 @@ def read(view: View, searches: dict[str, int], level: float, plan: Plan) -> Read
     """Classes and a subgroup each compete with the null model. If either raises an alarm, the one
     that accounts for the data better stands, and the other is judged again given it.
 
-    `searches` has, for each condition that this view can show, how many views share its error rate.
+    `searches` has each condition that this view can show, and how many views share its error rate.
     """
 
     def given(base: Model, hom: bool, clos: bool) -> tuple[Classes | None, Tail | None]:
@@ -59,17 +59,20 @@ def read(view: View, searches: dict[str, int], level: float, plan: Plan) -> Read
     lead = _subgroup_lead(classes, tail)
     if np.isnan(lead):
         return Reading(view, view.null, classes, tail)
+    first: Classes | Tail | None
+    second: Classes | Tail | None
     name, first, second = ("HOM", tail, classes) if lead > 0 else ("CLOS", classes, tail)
     assert first is not None
-    again = next(filter(None, given(first.model.pruned(), lead > 0, lead <= 0)), None)
+    classes_beside, tail_beside = given(first.model.pruned(), lead > 0, lead <= 0)
+    again = classes_beside or tail_beside
     alone = second.grade if second else -np.inf
     # What shows only beside another finding is no surer than that finding.
     beside = min(again.grade, max(alone, first.grade)) if again else -np.inf
     # What the first finding accounts for stays in doubt while that one is not clear by a margin.
     rival = min(alone, max(2 - first.grade, 1 - abs(lead)))
     model = again.model if again and beside >= 0 else first.model
-    kept = second if rival > max(beside, 0) else again
-    classes, tail = (kept, first) if lead > 0 else (first, kept)
+    if rival <= max(beside, 0):
+        classes, tail = classes_beside or classes, tail_beside or tail
     return Reading(view, model, classes, tail, name, max(beside, rival), alone >= 0 > beside)
 
 
@@ -93,11 +96,11 @@ def _best(candidates: list[F], classes: list[Classes], subgroups: list[Subgroup]
         return min(grades, default=np.inf)
 
     def merit(candidate: F) -> tuple[float, float]:
-        # The remedy refits the user's own terms, so of two that tie, the one nearer to them is kept.
+        # The remedy refits the user's terms, so of two that tie, the one nearer to them is kept.
         model = candidate.model
         added = sum(model.edf["mu", term] for term in model.terms["mu"] if term.ridge is None)
         return np.clip(np.floor(candidate.grade), -1, 1), candidate.gain - min(
-            added, thresholds.TIE
+            added, thresholds.TIE[0]
         )
 
     ranked = [replace(candidate, standing=standing(candidate)) for candidate in candidates]
@@ -108,9 +111,8 @@ def _against(model: Model, other: Model) -> float:
     """1 where two models tie, and 0 where the first is behind by more than chance would explain
     among these rows, going by Vuong's standard error."""
     se = np.linalg.norm(model.posterior.loglik - other.posterior.loglik)
-    return 1 + (model.score - other.score + thresholds.TIE) / (
-        thresholds.TIE + thresholds.BEHIND * se
-    )
+    tie, errors = thresholds.TIE
+    return float(1 + (model.score - other.score + tie) / (tie + errors * se))
 
 
 def _subgroup_lead(classes: Classes | None, tail: Tail | None) -> float:
@@ -132,7 +134,7 @@ def regimes_given(
     rows: Reading, timeline: Timeline | None, plan: Plan
 ) -> tuple[Timeline | None, str | None]:
     """The scans once classes or a subgroup are in the model, and which of them took an alarm away.
-    A change in the mix of classes moves the reference, and the noise of classes can hide a break."""
+    A change in the mix of classes moves the reference, and their noise can hide a break."""
     if timeline is None or rows.model.components == 1 or rows.view.cluster is not None:
         return timeline, None
     within = find_regimes(rows.model, rows.view.whole, plan) or timeline

@@ -1,6 +1,5 @@
 """The battery's entry point: one panel from the evidence of a model's outcomes."""
 
-import hashlib
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from gdpar.diagnostics.combine import combine
 from gdpar.diagnostics.literal import literal_study
 from gdpar.diagnostics.parts import by_group, further_coordinates
 from gdpar.diagnostics.study import Findings, Study
+from gdpar.diagnostics.thresholds import plan_hash
 from gdpar.diagnostics.verdict import explained
 from gdpar.model.families import get_family
 
@@ -126,5 +126,5 @@ def _panel(
         ),
         convergence=evidence.convergence,
         plan=plan,
-        plan_hash=hashlib.sha256(plan.model_dump_json().encode()).hexdigest()[:12],
+        plan_hash=plan_hash(plan),
     )

@@ -15,7 +15,7 @@ from gdpar.diagnostics.hom.check import dip_test
 from gdpar.diagnostics.null.sample import Sample
 from gdpar.diagnostics.reg.windows import window_references
 from gdpar.diagnostics.study import Findings
-from gdpar.diagnostics.thresholds import FEWEST_INDIVIDUALS
+from gdpar.diagnostics.thresholds import FEWEST
 from gdpar.diagnostics.verdict import not_assessed
 from gdpar.stats.bocpd import change_probabilities
 from gdpar.stats.mmd import Comparison
@@ -23,7 +23,7 @@ from gdpar.stats.segmentation import pelt
 
 
 def literal_study(evidence: Evidence, plan: Plan, seed: int) -> Findings:
-    if len(evidence) < FEWEST_INDIVIDUALS:
+    if len(evidence) < FEWEST["individuals"]:
         return Findings.none("too few rows")
     return Findings(_hom(evidence, plan), _reg(evidence, plan), _clos(evidence, plan, seed))
 

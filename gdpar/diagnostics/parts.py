@@ -59,9 +59,7 @@ def _pull_of_strays(evidence: Evidence, rows_of: list[Array]) -> Array:
 def further_coordinates(evidence: Evidence) -> Iterator[tuple[str, Evidence]]:
     """Each modelled parameter but the mean, with an outcome whose mean is that parameter."""
     family, n = get_family(evidence.family), len(evidence)
-    blank = replace(
-        evidence, offset=None, further={}, theta_se=0.0, unit_effects=None, flexible=False
-    )
+    blank = replace(evidence, offset=None, further={}, unit_effects=None, flexible=False)
     if "zero" in family.parameters and 0 < (zero := evidence.y == 0).sum() < n:
         chance = np.clip(np.exp(family.logpdf(np.zeros(n), evidence.params)), 1e-9, 1 - 1e-9)
         terms = evidence.further.get("zero", evidence.regressors)

@@ -48,7 +48,7 @@ class Study:
     def run(self, only_reg: bool = False) -> Findings:
         """REG comes first, so that HOM and CLOS can look within regimes."""
         evidence, plan, whole = self.evidence, self.plan, Sample.of(self.evidence)
-        if whole.spare < thresholds.FEWEST_SPARE:
+        if whole.spare < thresholds.FEWEST["spare"]:
             return Findings.none(
                 f"too few rows ({len(whole)}) for {1 + len(whole.names)} coefficients"
             )

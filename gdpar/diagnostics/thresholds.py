@@ -1,6 +1,14 @@
-"""Every number that decides a verdict, apart from those that a `Plan` lets users set."""
+"""Every number that decides a verdict, apart from those that a `Plan` lets users set.
 
+Each has its derivation, or names the benchmark that calibrates it. `test_thresholds.py` holds a
+case for each whose verdict is wrong without it. Numbers elsewhere in the battery only say where a
+search starts, how long it runs, or when a note is worth printing.
+"""
+
+import hashlib
 from dataclasses import dataclass
+
+from gdpar.core.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -15,20 +23,77 @@ class Band:
         return (value - self.caution) / (self.fail - self.caution)
 
 
-CLASS_SEPARATION = Band(2.2, 2.5)
-CLASS_OVERLAP = 0.2
-CLASS_GAIN_PER_ROW = Band(0.001, 0.003)
-MIXTURE_DF = 1.0
-BARTLETT = 5
-SUBGROUP_DISTANCE = Band(2.6, 3.2)
-SUBGROUP_SHARE = Band(0.2, 0.16)
-SUBGROUP_PROFILE = Band(0.4, 0.6)
-SUBGROUP_GAIN = Band(-2.0, 3.0)
-FEWEST_MEMBERS = 3.5
-CAUTION_SIZE = 0.7
+# ---- the null model
+
+PRIOR_SD = {"skew": 0.7, "tail": 0.4, "width": 0.5, "background": 2.0, "sigma": 1.0, "gate": 5.0}
+"""Weak normal priors. Two sd reach a lognormal's skew, the tails of a t law with 2 df, one
+component 2.7 times as wide as another, 27% contamination, a spread that grows sevenfold over one
+sd of a covariate, and a gate that opens within half an sd."""
+
+GAMMA = 1.2
+"""What REML charges for a degree of freedom of an added term, plus their columns over the spare
+rows. At 1, small samples are overfitted (Kim and Gu, 2004, use 1.4). By `real_data.py twins`."""
+
+MOST_CONTAMINATION = 0.1
+"""Typing errors are rare. A larger share would let contamination stand in for a class."""
+
 WHOLE_SPREAD = 0.03
-OTHER_READING = 5.0
+"""The least residual sd, as a share of the outcome's whole spread. A departure of 3 such sd in a
+tenth of the rows is under 0.1% of the variance: a trifle, however exact the relation."""
+
+OUTLYING = 2.5
+"""The normal score beyond which a row is outlying, as in Rousseeuw and Leroy (1987). Scores that
+are clipped here keep 99.8% of their efficiency."""
+
+SAME_AS_TIME = 0.95
+"""The rank correlation with time from which a covariate gets no added smooth. Time then explains
+90% of its variance, and the smooth would absorb a break."""
+
+# ---- HOM
+
+CLASS_SEPARATION = Band(2.2, 2.5)
+"""In sd. Two equal normal classes have one peak up to 2, and a dip of 16% at 2.5. At a true 3,
+the estimate exceeds 2.5 in nine samples of ten; by `real_data.py twins`."""
+
+CLASS_GAIN_PER_ROW = Band(0.001, 0.003)
+"""No real population follows the null's law exactly, so in a large sample any mixture wins by a
+little. Equal normal classes 2.5 sd apart gain about this much, and those 3 sd apart 0.02."""
+
+CLASS_OVERLAP = 0.2
+"""The share of the variance of membership that the covariates must leave open. With less, the
+classes are just as well a jump in the mean."""
+
+BARTLETT = 5.0
+"""The likelihood ratio is divided by 1 + BARTLETT * coefficients / spare rows. Calibrated by
+`mixture_null.py`."""
+
+FLAT_TOP_PRICE = 3.0
+"""The log prior odds against errors as flat as the uniform: one population in twenty."""
+
 DIP_SHARE = 0.1
+"""The dip test's share of HOM's error rate. It needs no model, and has far less power."""
+
+# ---- CLOS
+
+SUBGROUP_GAIN = Band(-2.0, 3.0)
+"""A log Bayes factor against the null model. From 3 it is strong evidence (Kass and Raftery, 1995).
+Down to -2 the subgroup remains a possible reading."""
+
+SUBGROUP_DISTANCE = Band(2.6, 3.2)
+"""In sd. A tenth of the rows forms a peak of its own from about 3.2, and a shoulder from 2.6."""
+
+SUBGROUP_PROFILE = Band(0.4, 0.6)
+"""How far the members' covariates differ, in sd: around Cohen's medium effect of 0.5."""
+
+SUBGROUP_SHARE = Band(0.2, 0.16)
+"""More than a fifth of the individuals are not extremes but a class, which is HOM's to judge."""
+
+FEWEST_MEMBERS = (3.5, 0.0025)
+"""A count and a share. Three rows or fewer are single outliers. A quarter of a percent, at 8 sd,
+moves the reference by a tenth of `Plan.min_size`."""
+
+# ---- REG
+
 SCAN_SHARES = {
     "reference, one break": 0.35,
     "reference, interval": 0.2,
@@ -37,18 +102,43 @@ SCAN_SHARES = {
     "all coefficients, one break": 0.15,
     "all coefficients, interval": 0.05,
 }
+"""Each scan's share of REG's error rate. Any shares that sum to one keep the level."""
+
 SHORTEST_REGIME = 5
-FEWEST_SPARE = 12
-POWER = 0.8
-OBVIOUS_CLASSES = 8.0
-OBVIOUS_SHIFT = 2.5
-MOST_CONTAMINATION = 0.1
-PRIOR_SD = {"skew": 0.7, "tail": 0.4, "width": 0.5, "background": 2.0, "sigma": 1.0, "gate": 5.0}
-OUTLYING = 2.5
-GAMMA = 1.2
-LEAST_SUBGROUP_SHARE = 0.0025
+"""In rows, or in their worth of information. A shorter stretch is a few outliers."""
+
 BREAK_PRICE = 3.0
-FEWEST_INDIVIDUALS = 20
-FLAT_TOP_PRICE = 3.0
-TIE = 1.5
-BEHIND = 0.7
+"""Parameters that a break costs in the Schwarz criterion: 1 for its level, and 2 for its date
+(Zhang and Siegmund, 2007)."""
+
+# ---- between the conditions
+
+TIE = (1.5, 0.7)
+"""Two models tie within so much log likelihood, the rough fits' own error. One is out once it is
+behind by so many of Vuong's standard errors more. Calibrated by `real_data.py steady`."""
+
+OTHER_READING = 5.0
+"""The lead in log likelihood from which one finding rules a rival out: very strong evidence, on
+Kass and Raftery's scale."""
+
+CAUTION_SIZE = 0.7
+"""A size that a `Plan` sets is a Caution from this share of it, at which a departure has half the
+variance."""
+
+# ---- what a Pass needs
+
+FEWEST = {"individuals": 20, "spare": 12}
+"""For HOM and CLOS, and beyond the coefficients for any test. With 12 spare rows, the estimate of
+the residual sd is uncertain by a fifth."""
+
+OBVIOUS = {"classes": 8.0, "shift": 2.5}
+"""In sd: what anyone would see by eye. A test that could show no less is not assessed."""
+
+POWER = 0.8
+"""The chance of a Fail at the size that a Pass says it would detect. Checked by `power.py`."""
+
+
+def plan_hash(plan: Plan) -> str:
+    """Of the user's settings and every number above."""
+    numbers = {name: value for name, value in globals().items() if name.isupper()}
+    return hashlib.sha256(f"{plan.model_dump_json()}{numbers!r}".encode()).hexdigest()[:12]

@@ -1,7 +1,7 @@
 """From evidence and size to a condition's verdict.
 
 Each requirement gives a grade: 0 where Caution begins, and 1 where Fail does. A finding has the
-lowest of its grades. Since grades are continuous, a small change in the data moves a verdict at most
+lowest of its grades. Since grades are continuous, a small change in a fit moves a verdict at most
 one step.
 """
 
@@ -50,8 +50,8 @@ def explained(condition: C, other: str) -> C:
 
 
 def strongest(found: Sequence[tuple[V, F, float]]) -> tuple[V, F, float]:
-    """Of each view's finding and its grade, the one to report. A finding among the units shows among
-    their rows as well, so the units, which come last, take precedence where the verdict is the same."""
+    """Of each view's finding and its grade, the one to report. A finding among the units shows
+    among their rows as well, so the units, which come last, win where the verdict is the same."""
     if alarms := [each for each in reversed(found) if each[2] >= 0]:
         return max(alarms, key=lambda each: each[2] >= 1)
     return min(found, key=lambda each: each[1].pvalue)

@@ -63,7 +63,7 @@ def views_of(
             return View(name, model, sample, codes, True, slope)
         return replace(View(name, model, sample, rows), cluster=codes[model.sample.rows])
 
-    among = [("units", units.levels(evidence), None)]
+    among: list[tuple[str, Sample | None, int | None]] = [("units", units.levels(evidence), None)]
     for slopes in units.slopes:
         name = f"units' slopes of {whole.names[slopes.column]}"
         among.append((name, units.of_slopes(evidence, slopes), slopes.column))

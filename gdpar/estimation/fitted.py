@@ -35,7 +35,6 @@ class FittedOutcome:
         problem, estimates = self.problem, self.estimates
         rows, table = problem.rows, problem.table
         regressors = {name: self._regressors(name) for name in problem.designs}
-        sample = rows.take(np.arange(0, rows.n, 1 + rows.n // 500))
         units = estimates.units
         return Evidence(
             table,
@@ -48,7 +47,6 @@ class FittedOutcome:
             offset=rows.offsets.get("mu"),
             flexible=estimates.held_out is not None,
             further=regressors,
-            theta_se=float(np.sqrt(estimates.theta_covariance(problem, sample)[:, 0, 0].mean())),
             unit_effects=units.effect[table.unit.codes] if units and table.unit else None,
             convergence=estimates.convergence,
         )

@@ -100,7 +100,7 @@ def _posterior(
 def _by_row(outcome: FittedOutcome, draws: Draws, rows: Array, seed: int) -> dict[str, Any]:
     """The log likelihood and the posterior predictive, given each row's unit effect."""
     model = outcome.problem.likelihood(outcome.modulations).take(rows)
-    family, shape = model.family, (*draws.state.shape[:2], len(rows))
+    family, shape = outcome.problem.family, (*draws.state.shape[:2], len(rows))
 
     def each_draw() -> Iterator[Params]:
         if np.prod(shape) > MAX_CELLS:

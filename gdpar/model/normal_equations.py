@@ -184,7 +184,7 @@ class Equations:
         sweeps: int,
     ) -> tuple[Array, float, Step]:
         """Iterate Schall's update, penalty = edf / sum of squares, for each free block."""
-        penalty, before = penalty.copy(), np.inf
+        penalty, before = penalty.copy(), np.array(np.inf)
         if not len(free.columns) and not len(effects):
             sweeps = 0
         for _ in range(sweeps):

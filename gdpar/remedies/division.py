@@ -60,7 +60,8 @@ def _found(panel: Panel, name: str, table: Table) -> Coded:
     for code, part in enumerate(source.groups.values()):
         condition, rows = getattr(part, name), np.flatnonzero(table.group.codes == code)
         if condition.alarmed and (
-            condition.labels is own or condition.pvalue * 2 * len(source.groups) <= panel.plan.alpha
+            condition.labels.equals(own)
+            or condition.pvalue * 2 * len(source.groups) <= panel.plan.alpha
         ):
             values[rows] = _by_table_row(condition.labels, table.take(rows))
     return Coded.of(pd.Series(values))

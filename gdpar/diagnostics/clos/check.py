@@ -64,7 +64,9 @@ class Subgroup:
         assert self.model.solution is not None
         x = np.append(1, np.average(self.model.design("mu"), axis=0, weights=self.membership))
         variance = x @ self.model.solution.covariance[: len(x), : len(x)] @ x
-        return float(np.sqrt(max(variance, 0)) / np.average(self.model.sd[0], weights=self.membership))
+        return float(
+            np.sqrt(max(variance, 0)) / np.average(self.model.sd[0], weights=self.membership)
+        )
 
     @property
     def profile(self) -> float:
@@ -93,7 +95,8 @@ class Subgroup:
 
 
 def fewest_members(individuals: int) -> float:
-    return max(thresholds.FEWEST_MEMBERS, thresholds.LEAST_SUBGROUP_SHARE * individuals)
+    count, share = thresholds.FEWEST_MEMBERS
+    return max(count, share * individuals)
 
 
 def find_subgroups(base: Model, inflation: float) -> list[Subgroup]:
@@ -162,7 +165,7 @@ def examine_tail(
 
 
 def extremes_among(individuals: int, plan: Plan) -> int:
-    return ceil(max(plan.rho * individuals, thresholds.FEWEST_MEMBERS))
+    return ceil(max(plan.rho * individuals, thresholds.FEWEST_MEMBERS[0]))
 
 
 def _sequence(view: View, scores: Array, plan: Plan) -> tuple[Array, Array | None]:

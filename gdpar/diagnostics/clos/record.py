@@ -41,7 +41,8 @@ def clos_record(evidence: Evidence, found: list[tuple[View, Tail, float]], plan:
             out = np.abs(law.at(special.ndtri([plan.rho / 2, 1 - plan.rho / 2]))).max() / law.spread
             who = f"{kind} {out + thresholds.SUBGROUP_DISTANCE.fail:.0f} sd out"
             who = f"improbable {kind}" if each.model.sample.outcome.binary else who
-            finding = f"would detect {each.extremes.sum():,} {who} whose covariates are {least:.1f} sd off"
+            finding = f"would detect {each.extremes.sum():,} {who}"
+            finding += f" whose covariates are {least:.1f} sd off"
             return record.but(finding=finding, detectable=least)
     return not_assessed(Clos, "too few independent individuals for any subgroup to stand out")
 

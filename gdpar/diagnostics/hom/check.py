@@ -31,7 +31,7 @@ def dip_test(values: Array) -> tuple[float, float]:
 def mixture_pvalue(gain: float, added: int, sample: Sample) -> float:
     """For a gain in log likelihood from so many more classes."""
     statistic = 2 * max(gain, 0) / bartlett_factor(sample)
-    return float(special.chdtrc(added * thresholds.MIXTURE_DF, statistic))
+    return float(special.chdtrc(added, statistic))
 
 
 def bartlett_factor(sample: Sample) -> float:
@@ -165,7 +165,7 @@ def find_classes(base: Model, inflation: float, tests: int, plan: Plan) -> list[
 
 def _flat_top_gain(model: Model) -> float:
     """What one class gains from errors as flat as the uniform, which its own law cannot reach. Two
-    classes would otherwise fit such errors about as well. Flat tops are rare, so they pay a price."""
+    classes would otherwise fit them about as well. Flat tops are rare, so they pay a price."""
     if model.constant("tail") <= 0:
         return 0.0
     values = _deviations(model)[model.posterior.membership[0] > 0.5]

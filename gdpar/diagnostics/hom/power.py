@@ -1,4 +1,4 @@
-"""The classes that HOM would have found, given this data's own error law, rounding and dependence."""
+"""The classes that HOM would have found, given this data's error law, rounding and dependence."""
 
 from functools import cache
 
@@ -26,7 +26,7 @@ def detectable_gap(view: View, tests: int, plan: Plan) -> float:
     shape = round(abs(residuals.law.skew) * 4) / 4, round(min(residuals.law.tail, 0) * 10) / 10
     rows = null.posterior.membership.sum() * null.sample.spare / len(null.sample) / view.inflation
     level = plan.fail_level / tests * (1 - thresholds.DIP_SHARE)
-    critical = special.chdtri(thresholds.MIXTURE_DF, level) / 2 * bartlett_factor(null.sample)
+    critical = special.chdtri(1, level) / 2 * bartlett_factor(null.sample)
     needed = max(critical, thresholds.CLASS_GAIN_PER_ROW.fail * rows)
     margins: list[float] = []
     for gap in GAPS:

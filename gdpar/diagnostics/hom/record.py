@@ -44,7 +44,7 @@ def hom_record(evidence: Evidence, found: list[tuple[View, Classes, float]], pla
         return _alarm(evidence, view, classes, record)
     # Among units if they are enough to show anything, since they are the individuals.
     for among in sorted((view for view, _, _ in found), key=lambda view: not view.of_units):
-        if (least := detectable_gap(among, len(found), plan)) <= thresholds.OBVIOUS_CLASSES:
+        if (least := detectable_gap(among, len(found), plan)) <= thresholds.OBVIOUS["classes"]:
             where = " of units" if among.of_units else " of rows" * bool(evidence.table.unit)
             finding = f"would detect classes{where} {least:.1f} sd apart"
             return record.but(finding=finding, detectable=least, trace=_trace(among, None))
@@ -104,12 +104,8 @@ def _widening(model: Model) -> Array:
     scores, information = model.family.derivatives(model.sample.outcome.value, model.params)
     names = [name for name in scores if name not in ("tail", *model.sample.background)]
     by_row = np.array([scores[name] for name in names])
-    known = np.array(
-        [
-            [np.sum(information.get((a, b), information.get((b, a), 0))) for a in names]
-            for b in names
-        ]
-    )
+    totals = {frozenset(pair): np.sum(values) for pair, values in information.items()}
+    known = np.array([[totals.get(frozenset((a, b)), 0.0) for a in names] for b in names])
     references = np.array([np.isin(names, ["mu", f"gap{k}"]) for k in range(model.classes)], float)
     observed, complete = (
         np.sum(references @ np.linalg.pinv(m, hermitian=True) * references, axis=1)

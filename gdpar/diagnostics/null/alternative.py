@@ -22,7 +22,9 @@ def alternative(base: Model, labels: Array, classes: int, subgroup: bool) -> Mod
         return None
     terms = {name: base.terms[name] for name in ("mu", "sigma")}
     for k in range(1, len(counts)):
-        terms[f"gate{k}"] = class_gate(base.variables) if k < classes else subgroup_gate(base.variables, sample)
+        terms[f"gate{k}"] = (
+            class_gate(base.variables) if k < classes else subgroup_gate(base.variables, sample)
+        )
         terms[f"gap{k}"] = class_slopes(sample) * (k < classes)
     residual = sample.outcome.value - base.params["mu"]
     centres = np.array([np.median(residual[labels == k]) for k in range(len(counts))])

@@ -6,7 +6,7 @@ import numpy as np
 
 from gdpar.core.arrays import Array
 from gdpar.diagnostics import thresholds
-from gdpar.diagnostics.null.model import SMALLEST_SIGMA, START, Model
+from gdpar.diagnostics.null.model import START, Model
 from gdpar.diagnostics.null.sample import Sample
 from gdpar.diagnostics.null.terms import Term, mean_terms, spread_terms, users_terms, variables_of
 from gdpar.stats.ranks import normal_scores
@@ -22,7 +22,7 @@ def wide_enough(residual: Array) -> float:
     """A starting scale at which only the wildest rows are contamination. Once they are, they have
     no pull on the fit, and rows on a bend would stay there."""
     size = np.quantile(np.abs(residual), [0.9, 0.99], method="lower")
-    return float(min(size[1] / 2.6, 4 * size[0]) + np.exp(SMALLEST_SIGMA))
+    return float(min(size[1] / 2.6, 4 * size[0]) + thresholds.WHOLE_SPREAD / 3)
 
 
 def fit_null(sample: Sample, further: list[Term]) -> Model:

@@ -19,7 +19,6 @@ CONTROL = Control(iterations=60, tolerance=0.05, sweeps=1, by_row=True, conjugat
 ROUGH = replace(CONTROL, tolerance=0.4)
 """Enough to tell whether a fit is worth finishing."""
 START = replace(CONTROL, iterations=5, tolerance=4.0, by_row=False)
-SMALLEST_SIGMA = np.log(thresholds.WHOLE_SPREAD / 3)
 FLATTEST, MOST_SKEW = 2.0, 3.0
 """By this tail or skew the law has all but reached its limit, and a fit would only wander."""
 HELD = 1e8
@@ -77,7 +76,7 @@ class Model:
     @cached_property
     def family(self) -> Mixture:
         bounds = {
-            "sigma": (SMALLEST_SIGMA, 5.0),
+            "sigma": (np.log(thresholds.WHOLE_SPREAD / 3), 5.0),
             "skew": (-MOST_SKEW, MOST_SKEW),
             # Classes with flat tops could tile any law, so theirs are no flatter than the normal.
             "tail": (-1.5, 0.0 if self.classes > 1 else FLATTEST),
@@ -123,7 +122,8 @@ class Model:
         self, control: Control = CONTROL, labels: Array | None = None, weights: Array | None = None
     ) -> "Model":
         """Continue from the coefficients at hand. `labels` give each row's likely component."""
-        sample, keys, ridges, predictors = self.sample, [], [], {}
+        sample, ridges, predictors = self.sample, [], {}
+        keys: list[tuple[Key, int]] = []
         for name in self.family.parameters:
             terms, at = self.terms.get(name, []), 0
             ridges.append(Ridge(name, REFERENCE, self._prior(name)))
@@ -155,9 +155,9 @@ class Model:
             solution=found,
         )
         integrated, chosen = np.zeros((2, len(start)), bool)
-        for (name, term), at in places.items():
-            integrated[at] = term is not None or name == "mu"
-            chosen[at] = term is not None and term.ridge is None
+        for (name, own), place in places.items():
+            integrated[place] = own is not None or name == "mu"
+            chosen[place] = own is not None and own.ridge is None
         occam = _log_shrinkage(found, integrated) + (self.gamma - 1) * _log_shrinkage(found, chosen)
         posterior = self.family.posterior(y, likelihood.params(found.state, found.unit_effects))
         score = posterior.loglik.sum() + (occam - found.penalty @ found.state**2) / 2

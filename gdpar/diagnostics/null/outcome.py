@@ -1,8 +1,8 @@
 """Any family's outcome as a measurement on the link scale, exact or known to lie in an interval.
 
 A measurement stands as it is. Any other outcome y, with distribution function F under the user's
-model, becomes the interval from eta + s * ndtri(F(y - 1)) to eta + s * ndtri(F(y)). If that model is
-right, the latent value is normal with mean eta and standard deviation s.
+model, becomes the interval from eta + s * ndtri(F(y - 1)) to eta + s * ndtri(F(y)). If that model
+is right, the latent value is normal with mean eta and standard deviation s.
 """
 
 from dataclasses import dataclass, replace
@@ -30,9 +30,9 @@ class Outcome:
     edges: Array | None
     """Rows by two ends. The end of a heap is open."""
     log_spread: Array
-    """The log of each row's standard deviation relative to the others, as the user's model has it."""
+    """The log of each row's standard deviation relative to the others, in the user's model."""
     heap: Array
-    """-1 for rows tied at the smallest outcome, 1 for those tied at the largest, and 0 otherwise."""
+    """-1 for rows tied at the smallest outcome, 1 for those at the largest, and 0 otherwise."""
     binary: bool
     scale: float
     """The size of one unit on the link scale."""
@@ -54,6 +54,7 @@ class Outcome:
         n, heap = len(y), np.zeros(len(y), int)
         for side, tied in ((-1, y == y.min()), (1, y == y.max())):
             heap[tied] = side * (tied.sum() > 2)
+        edges: Array | None
         if family.discrete:
             edges, spread = _latent_counts(family, y, params)
             value = _inside(edges, spread)
@@ -107,7 +108,7 @@ def _latent_shares(family: Family, logits: Array, params: Params, spread: Array)
 
 
 def _latent_counts(family: Family, y: Array, params: Params) -> tuple[Array, Array]:
-    """The two ends, and the spread s at which a shift in the latent mean is the same shift in eta."""
+    """The two ends, and the spread s at which the latent mean moves in step with eta."""
     least = 0.0
     if isinstance(family, ZeroModified):
         family, least = family.count, 1.0

@@ -53,7 +53,10 @@ class Sample:
 
     @property
     def large_enough(self) -> bool:
-        return len(self) >= thresholds.FEWEST_INDIVIDUALS and self.spare >= thresholds.FEWEST_SPARE
+        return (
+            len(self) >= thresholds.FEWEST["individuals"]
+            and self.spare >= thresholds.FEWEST["spare"]
+        )
 
     def take(self, rows: Array) -> "Sample":
         return replace(

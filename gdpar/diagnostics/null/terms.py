@@ -113,7 +113,8 @@ def _is_time(variable: Variable, sample: Sample) -> bool:
     if sample.clock is None or not variable.continuous:
         return False
     place = standardise(normal_scores(sample.clock))
-    return abs(place @ standardise(variable.scores(sample)[:, 0])) > 0.95 * len(sample)
+    correlation = place @ standardise(variable.scores(sample)[:, 0]) / len(sample)
+    return bool(abs(correlation) > thresholds.SAME_AS_TIME)
 
 
 def mean_terms(sample: Sample, variables: list[Variable], residual: Array) -> Iterator[Term]:
@@ -130,7 +131,7 @@ def mean_terms(sample: Sample, variables: list[Variable], residual: Array) -> It
         pairs.sort(key=lambda p: -_association(_products(*(v.scores(sample) for v in p)), residual))
     for a, b in pairs[:MOST_PAIRS]:
         build = _interaction(bases[a.name], bases[b.name], a.continuous, b.continuous)
-        if (width := build(sample.take(np.arange(1))).shape[1]) <= 6 * MEAN_COSINES:
+        if build(sample.take(np.arange(1))).shape[1] <= 6 * MEAN_COSINES:
             yield Term("interaction", build, (a.name, b.name))
 
 
@@ -171,10 +172,14 @@ def subgroup_gate(variables: list[Variable], sample: Sample) -> list[Term]:
         if (values := variable.values) is None:
             return variable.powers
         centre, sd = values(sample).mean(), values(sample).std() + 1e-300
-        return lambda s: np.hstack([variable.powers(s), (values(s) - centre) / sd - variable.scores(s)])
+        return lambda s: np.hstack(
+            [variable.powers(s), (values(s) - centre) / sd - variable.scores(s)]
+        )
 
     least = thresholds.PRIOR_SD["gate"] ** -2
-    return [Term("gate", columns(variable), (variable.name,), least=least) for variable in variables]
+    return [
+        Term("gate", columns(variable), (variable.name,), least=least) for variable in variables
+    ]
 
 
 def class_gate(variables: list[Variable]) -> list[Term]:

@@ -79,7 +79,7 @@ def find_regimes(model: Model, whole: Sample, plan: Plan) -> Timeline | None:
             observed, tests, series, best.inflation.factor * np.mean(levels.residual**2), grade
         )
     regimes, series = _dated(levels, best)
-    signal, left = _fit(levels, regimes)
+    left = _fit(levels, regimes)[1]
     variance = (
         max(best.inflation.factor, 1) * (left @ left) / max(levels.df - len(regimes.starts), 1)
     )

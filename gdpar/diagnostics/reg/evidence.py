@@ -83,8 +83,8 @@ def detectable_shift(observed: Observed, tests: list[Tested], plan: Plan) -> flo
     tail = np.exp(
         optimize.brentq(lambda t: single.change.pvalue(np.exp(t)) - level, -80, 0, xtol=0.01)
     )
-    df = min(inflation.df, max(scores.df - 1, 1))
-    se = np.sqrt(inflation.factor / max(contrast @ observed.midway, 1e-300)) / observed.sd
+    df = min(inflation.df, max(scores.df - 1, 1.0))
+    se = np.sqrt(inflation.factor / max(float(contrast @ observed.midway), 1e-300)) / observed.sd
     return float(
         max(-special.stdtrit(df, tail / 2) * se, plan.min_size)
         + special.ndtri(thresholds.POWER) * se

@@ -41,7 +41,7 @@ def reg_record(evidence: Evidence, timeline: Timeline | None, plan: Plan, n_jobs
     record = Reg(verdict=verdict, finding="", pvalue=timeline.pvalue, tests=tests, trace=trace)
     if verdict == Verdict.PASS:
         least = detectable_shift(timeline.observed, timeline.tests, plan)
-        if least > thresholds.OBVIOUS_SHIFT:
+        if least > thresholds.OBVIOUS["shift"]:
             return not_assessed(
                 Reg, "too few independent times or units to show any but an obvious shift"
             )

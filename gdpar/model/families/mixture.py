@@ -5,7 +5,7 @@ Component k > 0 lies `gap{k}` from the first, has its log scale moved by `width{
 log odds `gate{k}` against the first. Each background has a fixed density, and log odds of its own.
 
 The fixed parameters are "edges" for outcomes known only as intervals, "background" for the
-backgrounds' log likelihoods, and optionally "known", a log likelihood of each component from labels.
+backgrounds' log likelihoods, and optionally "known", each component's log likelihood from labels.
 """
 
 from dataclasses import dataclass

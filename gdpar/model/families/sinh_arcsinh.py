@@ -48,7 +48,7 @@ class SinhArcsinh:
     def _constant(self) -> tuple[float, float, float]:
         """c, and the derivatives of its log by skew and tail."""
         step = 1e-20j  # a complex step gives derivatives to full precision
-        d = np.exp([[self.tail], [self.tail + step]])
+        d = np.exp(self.tail + np.array([[0], [step]]))
         angle = _ARCSINH / d + [[self.skew + step], [self.skew]]
         score = (_BY_W * d - np.tanh(angle)) / np.cosh(angle)
         by_skew, by_tail = -np.log(score**2 @ _WEIGHTS) / 2

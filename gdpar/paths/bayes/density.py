@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gdpar.core.arrays import Array, Params
+from gdpar.model.families import get_family
 from gdpar.model.families.base import Ops
 from gdpar.model.families.continuous import Gaussian, StudentT
 from gdpar.model.normal_equations import Equations
@@ -83,7 +84,7 @@ class SumsOfSquares:
 
     @classmethod
     def of(cls, model: Likelihood, state: Array, local: Equations) -> "SumsOfSquares":
-        residuals = model.family.quantile_residuals(model.y, model.params(state))
+        residuals = get_family(model.family.name).quantile_residuals(model.y, model.params(state))
         rows, squares = np.array(len(residuals), float), np.array(residuals @ residuals)
         return cls(state, rows, squares, local.gradient[:-1], local.information[:-1, :-1])
 
