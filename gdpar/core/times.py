@@ -7,12 +7,11 @@ import pandas as pd
 from pandas.api import types
 
 from gdpar.core.arrays import Array
-from gdpar.core.columns import as_numbers, first_row, is_factor, is_missing, is_text
+from gdpar.core.columns import as_numbers, first_row, is_factor, is_missing, is_text, plain
 from gdpar.core.errors import InputError
+from gdpar.core.written_dates import DIGITS, WRITTEN, readings
 
-_DAY_AND_MONTH = r"\s*\d{1,2}[./-]\d{1,2}[./-]\d{2,4}\b"
 _NAMED_MONTH = r"(?i)\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b.*\b\d{4}\b"
-_QUARTER = r"\d{4}[- ]?Q[1-4]"
 _HOW = "with --date-format or pandas.to_datetime(column, format='%d/%m/%Y')"
 
 
@@ -23,49 +22,77 @@ def instants(values: pd.Series) -> pd.Series:
             return values
         values = values.astype(values.cat.categories.dtype)
     if types.is_numeric_dtype(values.dtype):
-        as_numbers(values)
-    if not is_text(values):
+        return _of_numbers(values)
+    if not is_text(values) or types.infer_dtype(values) == "timedelta":
         return values
-    if types.infer_dtype(values) in ("time", "timedelta"):
-        return values
-    text = values.astype(str).str.strip()
+    codes, distinct = pd.factorize(values.astype(str).str.strip())
+    text = pd.Series(distinct, name=values.name)
     some = text.iloc[:: 1 + len(text) // 1000]  # enough to tell how the times are written
     if pd.to_numeric(some, errors="coerce").notna().mean() > 0.5:
-        return as_numbers(values)
-    if some.str.match(_DAY_AND_MONTH).any():
-        return _day_and_month(text)
-    if text.str.fullmatch(_QUARTER).all():
-        return text.str[:4] + text.str[-1]
+        numbers = as_numbers(values)
+        found = readings(text, DIGITS)
+        return _only(values, [reading[codes] for reading in found]) if found else numbers
+    iso = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
+    if iso.isna().any() and (found := readings(text, WRITTEN)):
+        return _only(values, [reading[codes] for reading in found])
     # A month by name and a year in full leave nothing to swap.
-    spelled = all(part.str.contains(_NAMED_MONTH).all() for part in (some, text))
-    parsed = pd.to_datetime(
-        text, format="mixed" if spelled else "ISO8601", errors="coerce", utc=True
-    )
-    if parsed.isna().any():
+    if all(part.str.contains(_NAMED_MONTH).all() for part in (some, text)):
+        iso = pd.to_datetime(text, format="mixed", errors="coerce", utc=True)
+    if iso.isna().any():
         raise InputError(
-            f"Time column {values.name!r} has {first_row(values, parsed.isna())}, which is neither "
-            f"a number nor an ISO date (2024-03-31). Give the format of dates, {_HOW}. Make "
-            "named episodes an ordered categorical."
+            f"Time column {values.name!r} has {first_row(values, iso.isna().to_numpy()[codes])}, "
+            f"which is neither a number nor a date written like the others. Give the format of "
+            f"dates, {_HOW}. Make named episodes an ordered categorical."
         )
-    return parsed
+    return iso.iloc[codes].set_axis(values.index)
 
 
-def _day_and_month(text: pd.Series) -> pd.Series:
-    """Dates such as 31/03/2024, read only where exactly one order of day and month fits all."""
-    iso = [
-        text.str.replace(r"^(\d{1,2})[./-](\d{1,2})[./-](\d{4})\b", order, regex=True)
-        for order in (r"\3-\2-\1", r"\3-\1-\2")
-    ]
-    readings = [pd.to_datetime(t, format="ISO8601", errors="coerce", utc=True) for t in iso]
-    complete = [reading for reading in readings if reading.notna().all()]
-    if len(complete) == 2 and complete[0].equals(complete[1]):
-        return complete[0]
-    if len(complete) != 1:
+def _of_numbers(values: pd.Series) -> pd.Series:
+    """Numbers, unless all of them spell dates: 20240131, or the 1.201 that was once 01.2010."""
+    numbers = as_numbers(values).to_numpy()
+    if not 1 < numbers.min() < numbers.max() < 1e8:
+        return values
+    digits = 0 if not (numbers % 1).any() else 4 if numbers.max() < 13 else 2
+    if np.abs(numbers.round(digits) - numbers).max() > 1e-9:
+        return values
+
+    def read(some: Array) -> list[Array]:
+        return readings(pd.Series([f"{number:.{digits}f}" for number in some]), DIGITS)
+
+    if not read(numbers[:: 1 + len(numbers) // 20]):
+        return values
+    distinct, codes = np.unique(numbers, return_inverse=True)
+    found = read(distinct)
+    if len(found) != 1 and all((np.diff(reading) > np.timedelta64(0)).all() for reading in found):
+        return values
+    return _only(values, [reading[codes] for reading in found])
+
+
+def _only(values: pd.Series, found: list[Array]) -> pd.Series:
+    if len(found) > 1:
         raise InputError(
-            f"Time column {text.name!r} has dates such as {text.iloc[0]!r}, where day and month "
-            f"could be swapped. Give the format, {_HOW}, or write them as ISO dates (2024-03-31)."
+            f"Time column {values.name!r} has dates such as {plain(values.iloc[0])!r}, where day "
+            f"and month could be swapped. Give the format, {_HOW}, or write them as ISO dates "
+            "(2024-03-31)."
         )
-    return complete[0]
+    return pd.Series(found[0], values.index, name=values.name)
+
+
+def elapsed(labels: pd.Index) -> tuple[Array, str]:
+    """How long after the first each of some ascending times comes, and in what unit."""
+    try:
+        times = instants(pd.Series(labels))
+    except InputError:  # a few of the dates may not show which part is the day
+        return np.arange(len(labels), dtype=float), "times"
+    if isinstance(times.dtype, pd.PeriodDtype):
+        times = times.dt.start_time
+    if types.is_numeric_dtype(times.dtype):
+        since, unit = (times - times.iloc[0]).to_numpy(float), ""
+    elif not is_factor(times):
+        since, unit = np.asarray((times - times.iloc[0]) / pd.Timedelta(days=1), float), "days"
+    if is_factor(times) or (np.diff(since) <= 0).any():
+        return np.arange(len(labels), dtype=float), "times"
+    return since, unit
 
 
 def dates_in_format(values: pd.Series, date_format: str) -> pd.Series:

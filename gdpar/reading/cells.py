@@ -14,6 +14,7 @@ GAPS = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "N
 GAPS_AMONG_NUMBERS = ["-", "--", "\u2013", "\u2014", ".", "?", "na", "n.a.", "None", "none"]
 SIGNS = "$€£¥%"
 SAMPLE = 1_000
+MONTH = r"(?:0?[1-9]|1[0-2])\.(?:19|20)\d\d|(?:19|20)\d\d\.(?:0?[1-9]|1[0-2])"
 _SPACERS = "' \xa0\u202f\u2019"
 
 
@@ -74,8 +75,12 @@ class _Column:
         return self._numbers(mark or ".")
 
     def _holds_identifiers(self) -> bool:
-        """Codes such as 007, and those too long for a float, stay as they are written."""
-        plain = self.digits.head(SAMPLE).str.fullmatch(r"\d+").all()
+        """Codes such as 007, those too long for a float, and months such as 01.2010 or 2010.10
+        stay as they are written."""
+        first = self.digits.head(SAMPLE)
+        if first.str.fullmatch(MONTH).all() and self.digits.str.fullmatch(MONTH).all():
+            return bool(self.digits.str.contains(r"\.(?:10|\d{4})$").any())
+        plain = first.str.fullmatch(r"\d+").all()
         return bool(plain and self.digits.str.fullmatch(r"0\d+|\d{16,}").any())
 
     def _numbers(self, mark: str) -> pd.Series:
