@@ -119,6 +119,11 @@ class Hom(Condition):
     """A `DeviationTrace`."""
 
 
+BreakKind = Literal["jump", "turn", "jump and turn"]
+DriftKind = Literal["steady", "curved", "wandering"]
+Pattern = Literal["step", "episode", "states", "turn", "drift", "wandering"]
+
+
 class Break(Record):
     time: Label
     """The first time of the new regime."""
@@ -126,14 +131,29 @@ class Break(Record):
     upper: Label
     probability: float
     """BOCPD's posterior probability of a change near this time."""
+    kind: BreakKind = "jump"
+    """A turn changes the trend, and not the level."""
 
     @property
     def interval(self) -> tuple[Any, Any]:
         return self.lower, self.upper
 
 
+class Drift(Record):
+    """A movement of the reference that no single time accounts for. On the link scale."""
+
+    kind: DriftKind
+    start: float
+    end: float
+    lowest: float
+    highest: float
+
+
 class Reg(Condition):
     breaks: list[Break] = []
+    drift: Drift | None = None
+    pattern: Pattern | None = None
+    """What an alarm comes to."""
     trace: Held = None
     """A `WindowTrace`."""
 

@@ -33,6 +33,9 @@ class WindowTrace:
     change_time: pd.Index
     change_probability: Array
     """The posterior probability that a regime starts at each `change_time`."""
+    course_time: pd.Index | None = None
+    course: Array | None = None
+    """After an alarm, the reference's fitted course at each `course_time`."""
 
 
 @dataclass(frozen=True)

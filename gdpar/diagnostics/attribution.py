@@ -13,6 +13,7 @@ from gdpar.diagnostics.hom.check import Classes, dip_test, find_classes
 from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.residuals import Residuals
 from gdpar.diagnostics.reg.check import Timeline, find_regimes
+from gdpar.diagnostics.reg.scores import observe
 from gdpar.diagnostics.verdict import C, explained
 from gdpar.diagnostics.views import View
 
@@ -137,7 +138,7 @@ def regimes_given(
     A change in the mix of classes moves the reference, and their noise can hide a break."""
     if timeline is None or rows.model.components == 1 or rows.view.cluster is not None:
         return timeline, None
-    within = find_regimes(rows.model, rows.view.whole, plan) or timeline
+    within = find_regimes(observe(rows.model, rows.view.whole), plan) or timeline
     if timeline.grade < 0 or within.grade >= 0:
         return within, None
     condition = "HOM" if rows.model.classes > 1 else "CLOS"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gdpar.core.arrays import Array, renumber, take
+from gdpar.core.arrays import Array, mean_by, renumber, take
 from gdpar.core.evidence import Evidence
 from gdpar.core.records import Estimate, Population
 from gdpar.core.table import Table
@@ -57,6 +57,10 @@ class Division:
     by_unit: bool = False
     uncertainty: Any = 1.0
     """How much doubt about membership widens each reference's standard error."""
+    local: Array | None = None
+    """Which of the user's columns stand at each population's own mean, and not the pooled one."""
+    within: Array | None = None
+    """Further columns, for what changes within the populations. They too stand at own means."""
 
 
 def describe(evidence: Evidence, division: Division) -> list[Population]:
@@ -66,7 +70,12 @@ def describe(evidence: Evidence, division: Division) -> list[Population]:
     plain = np.flatnonzero(terms.penalty == 0)
     changed = plain[list(division.changed)]
     own = [terms.x[rows][:, changed] * (label == j)[:, None] for j in range(1, k)]
-    x = np.hstack([terms.x[rows], *own])
+    within = np.empty((len(rows), 0)) if division.within is None else division.within[rows]
+    x = np.hstack([terms.x[rows], *own, within])
+    if division.local is not None:
+        further = np.ones(within.shape[1], bool)
+        local = np.concatenate([division.local, np.tile(division.local[changed], k - 1), further])
+        x[:, local] -= mean_by(label, x[:, local], k)[label]
     penalty = np.append(terms.penalty, np.zeros(x.shape[1] - len(terms.penalty)))
     unit = None
     if table.unit:
@@ -74,7 +83,7 @@ def describe(evidence: Evidence, division: Division) -> list[Population]:
     weights = division.membership[label, rows].astype(float)
     fit = solve(likelihood_of(evidence, rows, x, penalty, group=label, weights=weights, unit=unit))
     shared = fit.state[k : k + len(terms.penalty)]
-    extra = fit.state[k + len(shared) : k + x.shape[1]].reshape(k - 1, len(changed))
+    extra = fit.state[k + len(shared) : k + x.shape[1] - within.shape[1]].reshape(k - 1, len(changed))
     slopes = np.tile(shared, (k, 1))
     slopes[1:, changed] += extra
     shown = (

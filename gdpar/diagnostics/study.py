@@ -11,7 +11,7 @@ from gdpar.diagnostics import thresholds
 from gdpar.diagnostics.attribution import Reading, account_for, read, regimes_given
 from gdpar.diagnostics.clos.record import clos_record
 from gdpar.diagnostics.hom.record import hom_record
-from gdpar.diagnostics.notes.misfit import misfit_notes
+from gdpar.diagnostics.notes.misfit import misfit_notes, season_notes
 from gdpar.diagnostics.notes.scope import scope_notes
 from gdpar.diagnostics.null.fit import fit_null
 from gdpar.diagnostics.null.model import Model
@@ -19,6 +19,8 @@ from gdpar.diagnostics.null.sample import Sample
 from gdpar.diagnostics.null.units import Units
 from gdpar.diagnostics.reg.check import Timeline, find_regimes
 from gdpar.diagnostics.reg.record import reg_record
+from gdpar.diagnostics.reg.scores import observe
+from gdpar.diagnostics.reg.season import Season, omitted_season
 from gdpar.diagnostics.verdict import not_assessed
 from gdpar.diagnostics.views import View, views_of
 
@@ -57,7 +59,8 @@ class Study:
             return Findings.none("the model of one population could not be fitted")
         if pooled.exact:
             return Findings.none("the terms reproduce most outcomes exactly")
-        null, timeline = self._with_regimes(pooled, whole)
+        pooled, seasons, timeline = self._with_seasons(pooled, whole)
+        null, timeline = self._with_regimes(pooled, timeline, whole)
         if only_reg:
             reg = reg_record(evidence, timeline, plan, self.n_jobs)
             return replace(Findings.none("judged with the mean"), reg=reg)
@@ -68,20 +71,34 @@ class Study:
         hom, clos = self._hom(readings), self._clos(readings)
         reg = reg_record(evidence, timeline, plan, self.n_jobs)
         hom, reg, clos = account_for(hom, reg, clos, readings, pooled, absorbed_by, plan)
-        notes = misfit_notes(evidence, readings[0].model, units)
+        notes = season_notes(evidence, seasons) + misfit_notes(evidence, readings[0].model, units)
         return Findings(hom, reg, clos, notes + scope_notes(hom, reg, clos, readings, null, plan))
 
-    def _with_regimes(self, pooled: Model, whole: Sample) -> tuple[Model, Timeline | None]:
+    def _with_seasons(self, pooled: Model, whole: Sample) -> tuple[Model, list[Season], Timeline | None]:
+        """The null model with up to two cycles that the user's terms omit, and the scans on it."""
+        seasons: list[Season] = []
+        while (observed := observe(pooled, whole)) and len(seasons) < 2:
+            if (season := omitted_season(observed)) is None:
+                break
+            seasons.append(season)
+            pooled = fit_null(pooled.sample, [*pooled.of_kind("mu", "season"), season.term()])
+        return pooled, seasons, find_regimes(observed, self.plan)
+
+    def _with_regimes(
+        self, pooled: Model, timeline: Timeline | None, whole: Sample
+    ) -> tuple[Model, Timeline | None]:
         """The null model with any regimes in its mean, and the scans on it. Once a large step is in
         the model, smaller ones come into view."""
-        model, timeline = pooled, find_regimes(pooled, whole, self.plan)
+        model = pooled
         for _ in range(2):
-            if timeline is None or timeline.grade < 0:
+            if timeline is None or timeline.regimes is None or timeline.grade < 0:
                 return pooled, timeline
             regimes = timeline.regimes
-            model = fit_null(pooled.sample, regimes.terms())
-            timeline = find_regimes(model, whole, self.plan)
-            if timeline and timeline.regimes == regimes:
+            model = fit_null(pooled.sample, [*pooled.of_kind("mu", "season"), *regimes.terms()])
+            if regimes.course.smooth:  # a path that was fitted to the noise says nothing about it
+                break
+            timeline = find_regimes(observe(model, whole), self.plan)
+            if timeline and regimes.same_as(timeline.regimes):
                 break
         return model, timeline
 

@@ -111,6 +111,20 @@ BREAK_PRICE = 3.0
 """Parameters that a break costs in the Schwarz criterion: 1 for its level, and 2 for its date
 (Zhang and Siegmund, 2007)."""
 
+PERSISTENCE = (0.9, 20.0)
+"""Serial correlation counts as everyday misfit up to 0.9, or as far as the period holds 20 of its
+memory spans, from which a unit-root test has about 85% power. Beyond, the level wanders."""
+
+SALIENT = 0.03
+"""The share of a path's whole variation that is worth a word: for a break in a wandering level,
+for a departure from a steady drift, and for unequal visits to one state."""
+
+SMOOTH_DF = 12.0
+"""A smoothing spline with fewer degrees of freedom is a drift, and one with more wanders."""
+
+FEWEST_CYCLES = 4
+"""A season must come round this often. Fewer highs and lows are a course, and REG's to judge."""
+
 # ---- between the conditions
 
 TIE = (1.5, 0.7)

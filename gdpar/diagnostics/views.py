@@ -57,7 +57,7 @@ def views_of(
     codes = evidence.table.unit.codes
 
     def view(name: str, sample: Sample, of_units: bool, slope: int | None = None) -> View:
-        regimes = [] if of_units else null.of_kind("mu", "regime")
+        regimes = [] if of_units else null.of_kind("mu", "season", "regime")
         model = fit_null(sample.at_most(plan.max_rows, seed), regimes).pruned()
         if of_units:
             return View(name, model, sample, codes, True, slope)

@@ -1,6 +1,6 @@
 """Scans of the cumulative scores for a change: at one time, over an interval, or as a drift."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -50,17 +50,13 @@ class Scores:
 
     values: Array
     x: Array
-    """Weighted columns. The first is the reference's; the first `plain` are tested."""
+    """Weighted columns. The first is the reference's."""
     ridge: Array
-    plain: int
+    tested: tuple[int, ...]
+    """The columns whose coefficients may change, the reference's first."""
     time: Array
     fewest: int
     """The fewest rows that can make a regime."""
-
-    def of(self, values: Array) -> "Scores":
-        other = replace(self, values=values)
-        other.__dict__["inverse"] = self.inverse
-        return other
 
     @cached_property
     def inverse(self) -> Array:
@@ -95,16 +91,17 @@ class Scores:
     @cached_property
     def cumulative(self) -> tuple[Array, Array]:
         """Up to each cut: the tested columns' scores, and their products with all columns."""
-        x, cuts, q = self.x, self.cuts, self.plain
+        x, cuts, q = self.x, self.cuts, len(self.tested)
         scores, products = np.zeros((len(cuts), q)), np.zeros((len(cuts), q, x.shape[1]))
         for k, (a, b) in enumerate(zip(cuts[:-1], cuts[1:]), 1):  # noqa: RUF007
-            scores[k], products[k] = self.residual[a:b] @ x[a:b, :q], x[a:b, :q].T @ x[a:b]
+            own = x[a:b, self.tested]
+            scores[k], products[k] = self.residual[a:b] @ own, own.T @ x[a:b]
         return scores.cumsum(axis=0), products.cumsum(axis=0)
 
 
 def scan(scores: Scores) -> list[Change]:
     """The strongest change of each kind. Empty if time cannot be divided."""
-    cuts, q = scores.cuts, scores.plain
+    cuts, q = scores.cuts, len(scores.tested)
     if len(cuts) < 3:
         return []
     last, inner = len(cuts) - 1, np.arange(1, len(cuts) - 1)
@@ -155,7 +152,8 @@ def _one_column(
     if not len(first):
         return None
     sums, products = (part[:, columns] for part in scores.cumulative)
-    own = products[:, np.arange(len(columns)), columns]
+    places = np.array(scores.tested)[columns]
+    own = products[:, np.arange(len(columns)), places]
     # What the pooled fit absorbs of each span, through one Gram matrix of the cumulative sums.
     by_column = products.transpose(1, 0, 2)
     gram = by_column @ scores.inverse @ by_column.transpose(0, 2, 1)
@@ -168,19 +166,19 @@ def _one_column(
     at, column = np.unravel_index(np.argmax(gain), gain.shape)
     start, stop = scores.cuts[[first[at], second[at]]]
     steps = _steps(scores, first, second)
-    return Change(name, start, stop, (columns[column],), gain.max(), 1, steps, len(columns))
+    return Change(name, start, stop, (int(places[column]),), gain.max(), 1, steps, len(columns))
 
 
 def _all_columns(scores: Scores, name: str, first: Array, second: Array) -> Change | None:
-    q = scores.plain
+    tested, q = scores.tested, len(scores.tested)
     first, second = _long_enough(scores, first, second, max(q + 5, scores.fewest * 2))
     if not len(first):
         return None
     sums, products = (part[second] - part[first] for part in scores.cumulative)
-    variance = products[:, :, :q] - products @ scores.inverse @ products.transpose(0, 2, 1)
+    variance = products[:, :, tested] - products @ scores.inverse @ products.transpose(0, 2, 1)
     # A level absent from a span leaves a direction empty; the ridge drops it from the count.
     ridge = np.diag(
-        1e-5 * np.diag(scores.cumulative[1][-1]) * min(1, 1000 / len(scores.x)) + 1e-300
+        1e-5 * np.diag(scores.cumulative[1][-1][:, tested]) * min(1, 1000 / len(scores.x)) + 1e-300
     )
     inverse = np.linalg.inv(variance + ridge)
     gain = np.maximum(np.einsum("ki,kij,kj->k", sums, inverse, sums), 0)
@@ -189,7 +187,7 @@ def _all_columns(scores: Scores, name: str, first: Array, second: Array) -> Chan
     at = int(np.argmax(np.sqrt(gain / noise) - np.sqrt(df)))
     start, stop = scores.cuts[[first[at], second[at]]]
     steps = _steps(scores, first, second)
-    return Change(name, start, stop, tuple(range(q)), gain[at], df[at], steps)
+    return Change(name, start, stop, tested, gain[at], df[at], steps)
 
 
 def drift_column(scores: Scores) -> Array:

@@ -14,8 +14,7 @@ from gdpar.diagnostics.clos.starts import starts
 from gdpar.diagnostics.null.alternative import WITHIN_REACH, alternative, finished
 from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.residuals import Residuals
-from gdpar.diagnostics.thresholds import Band
-from gdpar.diagnostics.verdict import evidence_grade
+from gdpar.diagnostics.verdict import evidence_grade, size_grade
 from gdpar.diagnostics.views import View
 from gdpar.stats.dependence import over_time
 from gdpar.stats.mmd import Comparison, Permuted
@@ -84,9 +83,7 @@ class Subgroup:
             "distance": thresholds.SUBGROUP_DISTANCE.grade(abs(self.distance) - self.extrapolation),
             "profile": thresholds.SUBGROUP_PROFILE.grade(self.profile),
             "share": thresholds.SUBGROUP_SHARE.grade(self.membership.mean()),
-            "members": Band(fewest / 2, fewest).grade(
-                min(self.membership.sum(), self.members.sum())
-            ),
+            "members": size_grade(min(self.membership.sum(), self.members.sum()), fewest),
         }
 
     @property

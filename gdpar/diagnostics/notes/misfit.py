@@ -9,10 +9,12 @@ from gdpar.core import words
 from gdpar.core.arrays import Array, standardise
 from gdpar.core.evidence import Evidence
 from gdpar.core.records import Note
+from gdpar.core.times import elapsed
 from gdpar.diagnostics.notes.outcome import outcome_notes
 from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.residuals import Residuals
 from gdpar.diagnostics.null.units import Units
+from gdpar.diagnostics.reg.season import Season
 from gdpar.model.families import get_family
 from gdpar.stats.dependence import over_time
 
@@ -29,6 +31,19 @@ def misfit_notes(evidence: Evidence, model: Model, units: Units | None) -> list[
         *_dependence(model, residuals, units),
         *_spread(evidence, model),
         *outcome_notes(evidence, model, residuals),
+    ]
+
+
+def season_notes(evidence: Evidence, seasons: list[Season]) -> list[Note]:
+    if not seasons or (time := evidence.table.time) is None:
+        return []
+    since, unit = elapsed(time.labels)
+    periods = (f"{float(f'{since[-1] / season.cycles:.3g}'):g}" for season in seasons)
+    unit = unit or f"in {time.name}"
+    fix = "add its sine and cosine, or a factor for the place in the cycle"
+    return [
+        Note(kind="season", text=f"The mean has a cycle with a period of {period} {unit}: {fix}.")
+        for period in periods
     ]
 
 

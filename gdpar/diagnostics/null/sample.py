@@ -7,6 +7,8 @@ import numpy as np
 
 from gdpar.core.arrays import Array, renumber, standardise
 from gdpar.core.evidence import Evidence
+from gdpar.core.table import Coded
+from gdpar.core.times import elapsed
 from gdpar.diagnostics import thresholds
 from gdpar.diagnostics.null.covariates import Covariates
 from gdpar.diagnostics.null.outcome import Outcome
@@ -36,6 +38,8 @@ class Sample:
     clock: Array | None = None
     """The share of all rows that come before each row's time."""
     unit: Array | None = None
+    at: Array | None = None
+    """Where each row lies in the period, from 0 to 1."""
     designs: dict[object, Array] = field(default_factory=dict, init=False)
     """The columns that have been built on these rows, by term."""
 
@@ -68,6 +72,7 @@ class Sample:
             fitted=self.fitted[rows],
             time=None if self.time is None else self.time[rows],
             clock=None if self.clock is None else self.clock[rows],
+            at=None if self.at is None else self.at[rows],
             unit=None if self.unit is None else renumber(self.unit[rows])[1],
         )
 
@@ -79,6 +84,11 @@ class Sample:
         if self.unit is not None and (units := self.unit.max() + 1) * limit > 100 * len(self):
             return self.take(np.flatnonzero((rng.random(units) < limit / len(self))[self.unit]))
         return self.take(np.sort(rng.choice(len(self), limit, replace=False)))
+
+    @cached_property
+    def time_terms(self) -> Array:
+        """Which of the user's columns are terms of time itself."""
+        return follow_time(self.x, np.asarray(self.time))
 
     @cached_property
     def background(self) -> dict[str, Array]:
@@ -121,7 +131,27 @@ class Sample:
             codes,
             None if before is None else before / len(rows),
             unit.codes if unit else None,
+            in_period(time)[codes] if time else None,
         )
+
+
+def in_period(time: Coded) -> Array:
+    """Where each time lies between the first and the last, from 0 to 1."""
+    since = elapsed(time.labels)[0]
+    return np.asarray(since / (since[-1] or 1.0))
+
+
+def follow_time(x: Array, time: Array) -> Array:
+    """Which columns are a trend, a low power of time or a dummy for one stretch of it: those that
+    the time fixes, and that change direction at most twice."""
+
+    def follows(rows: slice, column: Array) -> bool:
+        steps = np.diff(column[rows])
+        moves = np.abs(steps) > 1e-9 * np.abs(column[rows]).max()
+        turns = np.count_nonzero(np.diff(np.sign(steps[moves])))
+        return turns <= 2 and bool(np.diff(time[rows])[moves].all())
+
+    return np.array([follows(slice(200), c) and follows(slice(None), c) for c in x.T], bool)
 
 
 def with_scores(mean: Array) -> Array:

@@ -110,11 +110,11 @@ _FITTED = Variable("", lambda s: s.fitted[:, 1:], True)
 
 def _is_time(variable: Variable, sample: Sample) -> bool:
     """A smooth of time under another name would hide the changes that REG looks for."""
-    if sample.clock is None or not variable.continuous:
+    if sample.clock is None:
         return False
-    place = standardise(normal_scores(sample.clock))
-    correlation = place @ standardise(variable.scores(sample)[:, 0]) / len(sample)
-    return bool(abs(correlation) > thresholds.SAME_AS_TIME)
+    place, scores = standardise(normal_scores(sample.clock)), variable.scores(sample)
+    explained = scores @ np.linalg.lstsq(scores.T @ scores, place @ scores)[0]
+    return bool(explained.std() > thresholds.SAME_AS_TIME)
 
 
 def mean_terms(sample: Sample, variables: list[Variable], residual: Array) -> Iterator[Term]:

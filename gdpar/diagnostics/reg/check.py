@@ -1,4 +1,4 @@
-"""The scans over time on a fitted model, and the regimes behind any alarm."""
+"""The scans over time on a fitted model, and the course of whatever they find to change."""
 
 from dataclasses import dataclass, replace
 
@@ -7,39 +7,40 @@ from scipy import special
 
 from gdpar.core.arrays import Array
 from gdpar.core.plan import Plan
-from gdpar.diagnostics import thresholds
-from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.sample import Sample
 from gdpar.diagnostics.null.terms import FAINT, Term
-from gdpar.diagnostics.reg.evidence import Tested, scan_tests
-from gdpar.diagnostics.reg.scores import Observed, observe
+from gdpar.diagnostics.reg.course import Course, trace_course
+from gdpar.diagnostics.reg.evidence import Tested, beyond, scan_tests
+from gdpar.diagnostics.reg.scores import Observed
+from gdpar.diagnostics.reg.shapes import MOST_POLISHED
 from gdpar.diagnostics.verdict import evidence_grade, size_grade
-from gdpar.stats.scan import Scores, fit_change
-from gdpar.stats.segmentation import Series
 
 
 @dataclass(frozen=True)
 class Regimes:
-    starts: tuple[int, ...] = ()
-    """The time code at which each regime after the first begins."""
+    course: Course
     changed: tuple[int, ...] = (0,)
     """Which differ between regimes, of the constant and the plain terms."""
-    drift: bool = False
 
     def labels(self, time: Array) -> Array:
-        return np.searchsorted(self.starts, time, side="right")
+        return np.searchsorted(self.course.starts, time, side="right")
 
     def columns(self, x: Array, time: Array) -> Array:
         """`x` begins with the constant and the plain terms."""
-        return np.hstack([x[:, self.changed] * (time >= start)[:, None] for start in self.starts])
+        later = (x[:, self.changed[1:]] * (time >= start)[:, None] for start in self.course.starts)
+        return np.hstack([self.course.columns(time, merged=len(self.changed) == 1), *later])
 
     def terms(self) -> list[Term]:
         def build(sample: Sample) -> Array:
-            assert sample.time is not None and sample.clock is not None
-            steps = self.columns(np.insert(sample.plain, 0, 1, axis=1), sample.time)
-            return np.column_stack([steps, sample.clock]) if self.drift else steps
+            return self.columns(np.insert(sample.plain, 0, 1, axis=1), np.asarray(sample.time))
 
-        return [Term("regime", build, ridge=FAINT)] if self.starts else []
+        return [Term("regime", build, ridge=FAINT)]
+
+    def same_as(self, other: "Regimes | None") -> bool:
+        def outline(regimes: Regimes) -> object:
+            return regimes.course.starts, regimes.course.drift, regimes.changed
+
+        return other is not None and outline(self) == outline(other)
 
 
 @dataclass(frozen=True)
@@ -47,102 +48,114 @@ class Timeline:
     observed: Observed
     tests: list[Tested]
     """The most telling first."""
-    series: Series
-    variance: float
-    """The long-run variance of the series' scores."""
+    pvalue: float
     grade: float
-    regimes: Regimes = Regimes()
+    regimes: Regimes | None = None
+    """Wherever there is evidence of a change, with size or without."""
     size: float = 0.0
 
-    @property
-    def pvalue(self) -> float:
-        return self.tests[0].corrected
 
-    @property
-    def places(self) -> list[int]:
-        """Where in the series each break falls."""
-        return list(np.searchsorted(self.series.time, self.regimes.starts).tolist())
-
-
-def find_regimes(model: Model, whole: Sample, plan: Plan) -> Timeline | None:
-    """None if time cannot be divided."""
-    if whole.time is None:
+def find_regimes(observed: Observed | None, plan: Plan) -> Timeline | None:
+    """None if time cannot be divided, or the model's terms leave nothing free to change."""
+    if not observed or not (tests := scan_tests(observed.scores, observed.model.sample.unit, plan)):
         return None
-    model = model if whole.unit is not None else model.pruned()
-    observed = observe(model.refitted_on(whole), model.sample is whole)
-    if not (tests := scan_tests(observed.scores, observed.unit, plan)):
-        return None
-    best, levels = tests[0], observed.levels
-    if (grade := evidence_grade(best.corrected, plan)) < 0:
-        series = Series.of(levels.residual, levels.x[:, 0] / levels.x[:, 0].mean(), levels.time)
-        return Timeline(
-            observed, tests, series, best.inflation.factor * np.mean(levels.residual**2), grade
-        )
-    regimes, series = _dated(levels, best)
-    left = _fit(levels, regimes)[1]
-    variance = (
-        max(best.inflation.factor, 1) * (left @ left) / max(levels.df - len(regimes.starts), 1)
-    )
-    regimes = replace(regimes, changed=_changed(levels, regimes, variance, plan))
-    size = _size(whole, regimes, _fit(levels, regimes)[0]) / observed.sd
-    grade = min(grade, size_grade(size, plan.min_size))
-    return Timeline(observed, tests, series, variance + 1e-300, grade, regimes, size)
+    best = Timeline(observed, tests, tests[0].corrected, -np.inf)
+    for test in _leads(tests, plan):
+        if best.grade < 1 and (found := _followed(observed, tests, test, plan)).grade > best.grade:
+            best = found
+    if best.regimes is None:
+        return replace(best, pvalue=min(best.pvalue, tests[0].corrected))
+    regimes = replace(best.regimes, changed=_changed(observed, best.regimes, plan))
+    size = _size(observed, regimes) / observed.sd
+    return replace(best, grade=min(best.grade, size_grade(size, plan.min_size)), regimes=regimes, size=size)
 
 
-def _fit(levels: Scores, regimes: Regimes) -> tuple[Array, Array]:
-    """The regimes' coefficients, and the residuals beyond them."""
-    columns = regimes.columns(levels.x, levels.time)
-    new = levels.without_fit(columns)
-    gram = columns.T @ new + np.diag(1e-9 * np.sum(columns**2, axis=0) + 1e-300)
-    coef = np.linalg.solve(gram, columns.T @ levels.residual)
-    return coef, levels.residual - new @ coef
+def _leads(tests: list[Tested], plan: Plan) -> list[Tested]:
+    """The best scan of the reference and the best of the slopes, where they are worth following:
+    if they would raise an alarm among independent rows, or their scores are serially correlated."""
+
+    def promise(test: Tested) -> float:
+        return test.change.df * np.log(test.spare) - test.chow * test.change.df
+
+    def worth(test: Tested) -> bool:
+        return test.if_independent <= plan.alpha or test.inflation.serial <= plan.fail_level
+
+    level = min((t for t in tests if t.change.columns == (0,)), key=promise, default=None)
+    slope = min((t for t in tests if t.change.columns != (0,)), key=promise, default=None)
+    # A scan of all coefficients sees the reference too. It leads only if it is the more telling.
+    return sorted((test for test in (level, slope) if test and worth(test)), key=promise)
 
 
-def _dated(levels: Scores, best: Tested) -> tuple[Regimes, Series]:
-    """The breaks in what the scan found to change. The model's other terms take up part of a change
-    that they were fitted without, so they are fitted again with the breaks in between."""
-    change, time = best.change, levels.time
-    direction, _ = fit_change(levels, change)
-    ends = [len(time) // 2] if change.drift else [change.start, change.stop]
-    starts = {max(int(time[row]), int(time[0]) + 1) for row in ends if row < len(time)}
-    regimes = Regimes(tuple(sorted(starts)), tuple(sorted({0, *change.columns})), change.drift)
-    for _ in range(2):
-        coef, left = _fit(levels, regimes)
-        values = left + regimes.columns(levels.x, time) @ coef
-        series = Series.of(values - direction * (direction @ values) / len(time), direction, time)
-        first = np.searchsorted(series.time, regimes.starts).tolist()
-        places = series.segment(first, levels.fewest, thresholds.BREAK_PRICE)
-        regimes = replace(regimes, starts=tuple(series.time[places].tolist()))
-    return regimes, series
+def _followed(observed: Observed, tests: list[Tested], test: Tested, plan: Plan) -> Timeline:
+    """The course of one scan's coefficient, and the evidence for it."""
+    change = test.change
+    level = change.columns == (0,)
+    direction = observed.x[:, 0] if level else _direction(observed, test)
+    course = trace_course(observed, direction, change, level)
+    pvalue = min(t.corrected for t in tests if (t.change.columns == (0,)) == level)
+    # The reciprocal of a Bayes factor is a p-value too, by Markov's inequality.
+    odds = float(np.exp(-max(course.lead, 0) / 2))
+    unsettled = level and course.account.errors.wanders
+    if unsettled:
+        pvalue = min(pvalue, odds)
+    elif odds < pvalue:
+        signal = direction * course.on(observed.scores.time)
+        clearer = beyond(observed, test, signal, course.shape.size + len(course.starts), plan)
+        pvalue = min(pvalue, max(odds, clearer.corrected))
+    # A level that is not shown to return to its mean is never a Pass.
+    grade = max(evidence_grade(pvalue, plan), 0 if unsettled and course.lead > 0 else -np.inf)
+    regimes = Regimes(course, tuple(sorted({0, *change.columns})))
+    return Timeline(observed, tests, pvalue, grade, regimes if grade >= 0 else None)
 
 
-def _changed(levels: Scores, regimes: Regimes, variance: float, plan: Plan) -> tuple[int, ...]:
+def _direction(observed: Observed, test: Tested) -> Array:
+    """The combination of columns whose coefficient the scan found to change."""
+    change = test.change
+    x = observed.x[:, change.columns]
+    inside = np.zeros_like(x)
+    inside[change.start : change.stop] = x[change.start : change.stop]
+    direction = x @ _fit(observed, inside)[0]
+    return np.asarray(direction / (np.sqrt(np.mean(direction**2)) + 1e-300))
+
+
+def _fit(observed: Observed, columns: Array) -> tuple[Array, Array]:
+    """The coefficients of further columns, and their covariance for scores of unit variance."""
+    levels, whitened = observed.levels, observed.whiten_levels(columns)
+    gram = whitened.T @ levels.without_fit(whitened)
+    inverse = np.linalg.inv(gram + np.diag(1e-8 * np.sum(whitened**2, axis=0) + 1e-12))
+    return inverse @ (levels.residual @ whitened), inverse
+
+
+def _changed(observed: Observed, regimes: Regimes, plan: Plan) -> tuple[int, ...]:
     """The reference, and every slope that clearly differs between the regimes, by Wald's test."""
-    everything = replace(regimes, changed=tuple(range(levels.plain)))
+    levels, course = observed.levels, regimes.course
+    slopes, breaks = levels.tested[1:], len(course.starts)
     smallest = np.bincount(regimes.labels(levels.time)).min()
-    if levels.plain == 1 or smallest < levels.plain + levels.fewest or len(regimes.starts) > 10:
+    if not slopes or not 0 < breaks <= MOST_POLISHED or smallest <= len(slopes) + levels.fewest:
         return regimes.changed
-    columns = everything.columns(levels.x, levels.time)
-    gram = columns.T @ levels.without_fit(columns)
-    inverse = np.linalg.inv(gram + np.diag(1e-9 * np.sum(columns**2, axis=0) + 1e-12))
-    coef, changed = inverse @ (columns.T @ levels.residual), [0]
-    for column in range(1, levels.plain):
-        at = column + levels.plain * np.arange(len(regimes.starts))
-        wald = coef[at] @ np.linalg.solve(inverse[np.ix_(at, at)], coef[at]) / (variance + 1e-300)
-        if special.chdtrc(len(at), wald) < plan.fail_level / (levels.plain - 1):
+    columns = replace(regimes, changed=levels.tested).columns(observed.x, levels.time)
+    coef, covariance = _fit(observed, columns)
+    changed = [0]
+    for k, column in enumerate(slopes):
+        at = len(coef) + k - len(slopes) * np.arange(1, breaks + 1)
+        wald = coef[at] @ np.linalg.solve(covariance[np.ix_(at, at)], coef[at]) / course.variance
+        if special.chdtrc(breaks, wald) < plan.fail_level / len(slopes):
             changed.append(column)
     return tuple(changed) if len(changed) > 1 else regimes.changed
 
 
-def _size(sample: Sample, regimes: Regimes, coef: Array) -> float:
-    """The largest root mean square by which a regime departs from what the others imply."""
-    assert sample.time is not None
-    x = np.insert(sample.plain, 0, 1, axis=1)
-    signal, labels = regimes.columns(x, sample.time) @ coef, regimes.labels(sample.time)
-    x = x[:, regimes.changed]
+def _size(observed: Observed, regimes: Regimes) -> float:
+    """The largest root mean square by which a regime departs from what the others imply. Of a
+    drift, the step between two halves that would move the reference as much."""
+    time, x = observed.levels.time, observed.x[:, regimes.changed]
+    columns = regimes.columns(observed.x, time)
+    signal, labels = columns @ _fit(observed, columns)[0], regimes.labels(time)
 
     def departure(own: Array) -> float:
         implied = x[own] @ np.linalg.lstsq(x[~own], signal[~own])[0]
         return float(np.sqrt(np.mean((signal[own] - implied) ** 2)))
 
-    return max(departure(labels == label) for label in np.unique(labels))
+    if not 0 < labels.max() <= MOST_POLISHED:
+        return float(2 * signal.std())
+    largest = max(departure(labels == label) for label in np.unique(labels))
+    return max(largest, 2 * signal.std() * (regimes.course.drift is not None))

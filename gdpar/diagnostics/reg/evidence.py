@@ -11,7 +11,6 @@ from gdpar.diagnostics import thresholds
 from gdpar.diagnostics.reg.scores import Observed
 from gdpar.stats.dependence import Inflation, over_time, over_units
 from gdpar.stats.scan import Change, Scores, fit_change, scan
-from gdpar.stats.segmentation import Series
 
 
 @dataclass(frozen=True)
@@ -19,76 +18,75 @@ class Tested:
     change: Change
     share: float
     """This scan's share of the condition's error rate."""
-    statistic: float
-    """An F statistic, after dividing by the inflation."""
-    pvalue: float
-    """Corrected for the search within its scan."""
+    chow: float
+    """The F statistic, as if rows were independent."""
+    spare: float
     inflation: Inflation
+
+    @property
+    def statistic(self) -> float:
+        return self.chow / self.inflation.factor
+
+    @property
+    def pvalue(self) -> float:
+        """Corrected for the search within its scan."""
+        df = min(self.spare, self.inflation.df)
+        return self.change.pvalue(float(special.fdtrc(self.change.df, df, self.statistic)))
 
     @property
     def corrected(self) -> float:
         return min(self.pvalue / self.share, 1.0)
 
+    @property
+    def if_independent(self) -> float:
+        return replace(self, inflation=Inflation()).corrected
+
 
 def scan_tests(scores: Scores, unit: Array | None, plan: Plan) -> list[Tested]:
     """Every scan's strongest change with its p-value, the most telling first."""
-    changes = scan(scores)
+    changes, tests = scan(scores), []
     total = sum(thresholds.SCAN_SHARES[change.name] for change in changes)
-    tests = [
-        _test(scores, unit, change, thresholds.SCAN_SHARES[change.name] / total, plan)
-        for change in changes
-    ]
+    for change in changes:
+        direction, contrast = fit_change(scores, change)
+        left, fitted = scores.residual - contrast, 2 + (change.stop < len(contrast))
+        spare, squares = max(scores.df - change.df, 1), float(scores.residual @ scores.values)
+        noise = max(squares - change.gain, 1e-6 * squares) / spare + 1e-300
+        inflation = _inflation(direction, contrast, left, scores.time, unit, fitted, plan)
+        share = thresholds.SCAN_SHARES[change.name] / total
+        tests.append(Tested(change, share, change.gain / change.df / noise, spare, inflation))
     return sorted(tests, key=lambda test: (test.pvalue / test.share, -test.statistic))
 
 
-def _test(scores: Scores, unit: Array | None, change: Change, share: float, plan: Plan) -> Tested:
-    spare, total = max(scores.df - change.df, 1), float(scores.residual @ scores.values)
-    noise = max(total - change.gain, 1e-6 * total) / spare + 1e-300
-
-    def test(inflation: Inflation) -> Tested:
-        statistic = change.gain / change.df / noise / inflation.factor
-        tail = special.fdtrc(change.df, min(spare, inflation.df), statistic)
-        return Tested(change, share, statistic, change.pvalue(float(tail)), inflation)
-
-    direction, contrast = fit_change(scores, change)
-    left = scores.residual - contrast
-
-    def inflation_of(left: Array, levels: int) -> Inflation:
-        return _inflation(direction, contrast, left, scores.time, unit, levels, plan)
-
-    found = test(inflation_of(left, 2 + (change.stop < len(left))))
-    if found.inflation.correlation > 0 and test(Inflation()).corrected < plan.fail_level:
-        # Further breaks pass for serial correlation, and would hide the first one.
-        series = Series.of(scores.residual, direction, scores.time)
-        rival = Series.of(left, direction, scores.time).cost([], thresholds.BREAK_PRICE, 1)
-        places = series.segment([], scores.fewest, thresholds.BREAK_PRICE)
-        if places and series.cost(places, thresholds.BREAK_PRICE) < rival:
-            less = scores.residual - direction * np.repeat(series.levels(places), series.rows)
-            lower = inflation_of(less, 1 + 2 * len(places))
-            return test(
-                replace(lower, factor=lower.factor * (less @ less) / (left @ left + 1e-300))
-            )
-    return found
+def beyond(observed: Observed, test: Tested, signal: Array, fitted: int, plan: Plan) -> Tested:
+    """The same test, with its noise measured once a `signal` of so many parameters is removed.
+    Further breaks would otherwise pass for serial correlation, and hide the first one."""
+    levels = observed.levels
+    direction, contrast = fit_change(levels, test.change)
+    left = levels.residual - levels.without_fit(observed.whiten_levels(signal))
+    spare = max(levels.df - fitted, 1)
+    chow = contrast @ contrast / test.change.df / (left @ left / spare + 1e-300)
+    unit = observed.model.sample.unit
+    inflation = _inflation(direction, contrast, left, levels.time, unit, 1 + fitted, plan)
+    return replace(test, chow=chow, spare=spare, inflation=inflation)
 
 
-def detectable_shift(observed: Observed, tests: list[Tested], plan: Plan) -> float:
-    """The shift in the reference, in sd, at the cut nearest the middle, that would usually Fail."""
-    scores, single = observed.scores, max(tests, key=lambda test: test.share)
-    contrast = scores.without_fit(observed.midway)
-    left = scores.residual - contrast * (contrast @ scores.residual) / (
-        contrast @ contrast + 1e-300
-    )
-    inflation = _inflation(scores.x[:, 0], contrast, left, scores.time, observed.unit, 2, plan)
+def detectable_shift(observed: Observed, single: Tested, plan: Plan) -> float:
+    """The shift in the coefficient of a scan for one break that would usually Fail: in sd, at the
+    cut nearest the middle."""
+    scores, column = observed.scores, observed.x[:, single.change.columns[0]]
+    n = len(column)
+    later = np.arange(n) >= min(scores.cuts[1:-1], key=lambda cut: abs(2 * cut - n))
+    midway = observed.whiten(later * column / np.sqrt(np.mean(column**2)))
+    contrast = scores.without_fit(midway)
+    left = scores.residual - contrast * (contrast @ scores.residual) / (contrast @ contrast + 1e-300)
+    direction, unit = scores.x[:, single.change.columns[0]], observed.model.sample.unit
+    inflation = _inflation(direction, contrast, left, scores.time, unit, 2, plan)
     level = plan.fail_level * single.share
-    tail = np.exp(
-        optimize.brentq(lambda t: single.change.pvalue(np.exp(t)) - level, -80, 0, xtol=0.01)
-    )
-    df = min(inflation.df, max(scores.df - 1, 1.0))
-    se = np.sqrt(inflation.factor / max(float(contrast @ observed.midway), 1e-300)) / observed.sd
-    return float(
-        max(-special.stdtrit(df, tail / 2) * se, plan.min_size)
-        + special.ndtri(thresholds.POWER) * se
-    )
+    tail = np.exp(optimize.brentq(lambda t: single.change.pvalue(np.exp(t)) - level, -80, 0, xtol=0.01))
+    df = min(inflation.df, single.spare)
+    se = np.sqrt(inflation.factor / max(float(contrast @ midway), 1e-300)) / observed.sd
+    least = max(-special.stdtrit(df, tail / 2) * se, plan.min_size)
+    return float(least + special.ndtri(thresholds.POWER) * se)
 
 
 def _inflation(

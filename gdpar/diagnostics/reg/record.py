@@ -1,20 +1,29 @@
 """REG's findings as a record: the verdict, the breaks and their consequence."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gdpar.core import words
-from gdpar.core.arrays import Array
+from gdpar.core.arrays import Array, many_valued
 from gdpar.core.evidence import Evidence
 from gdpar.core.plan import Plan
-from gdpar.core.records import Break, Reg, Test, Verdict
+from gdpar.core.records import Break, Drift, Reg, Test, Verdict
+from gdpar.core.table import Coded
 from gdpar.core.traces import WindowTrace
 from gdpar.diagnostics import thresholds
+from gdpar.diagnostics.null.sample import follow_time
 from gdpar.diagnostics.populations import Division, describe, labelled
 from gdpar.diagnostics.reg.check import Regimes, Timeline
+from gdpar.diagnostics.reg.course import Course
 from gdpar.diagnostics.reg.evidence import detectable_shift
+from gdpar.diagnostics.reg.shapes import MOST_POLISHED
 from gdpar.diagnostics.reg.windows import window_references
+from gdpar.diagnostics.reg.wording import finding_of, remedy_of
 from gdpar.diagnostics.verdict import not_assessed, verdict_of
 from gdpar.stats.bocpd import change_probabilities
+
+TRACE_POINTS = 200
 
 
 def reg_record(evidence: Evidence, timeline: Timeline | None, plan: Plan, n_jobs: int = 1) -> Reg:
@@ -22,9 +31,8 @@ def reg_record(evidence: Evidence, timeline: Timeline | None, plan: Plan, n_jobs
     if time is None:
         return not_assessed(Reg, "no time column; pass time=")
     if timeline is None:
-        few = "all rows share one time" if len(time) == 1 else "too few rows or events to divide"
-        return not_assessed(Reg, few)
-    verdict, regimes = verdict_of(timeline.grade), timeline.regimes
+        return not_assessed(Reg, _obstacle(evidence, time))
+    tests = [Test(name=t.change.name, statistic=t.statistic, pvalue=t.pvalue) for t in timeline.tests]
     starts, probability = _bocpd(timeline)
     windows = window_references(evidence, plan, n_jobs)
     trace = WindowTrace(
@@ -32,67 +40,133 @@ def reg_record(evidence: Evidence, timeline: Timeline | None, plan: Plan, n_jobs
         windows.reference,
         windows.se,
         float(evidence.theta.mean()),
-        time.labels[timeline.series.time[starts]],
+        time.labels[starts],
         probability,
     )
-    tests = [
-        Test(name=w.change.name, statistic=w.statistic, pvalue=w.pvalue) for w in timeline.tests
-    ]
+    verdict = verdict_of(timeline.grade)
     record = Reg(verdict=verdict, finding="", pvalue=timeline.pvalue, tests=tests, trace=trace)
-    if verdict == Verdict.PASS:
-        least = detectable_shift(timeline.observed, timeline.tests, plan)
-        if least > thresholds.OBVIOUS["shift"]:
-            return not_assessed(
-                Reg, "too few independent times or units to show any but an obvious shift"
-            )
-        finding = f"would detect a midway shift of {least:.2g} sd"
-        return record.but(finding=finding, detectable=least, size=timeline.size or None)
-    breaks = _breaks(timeline, time.labels.tolist(), starts, probability)
-    names = [
-        f"before {words.label(breaks[0].time)}",
-        *(f"from {words.label(b.time)}" for b in breaks),
-    ]
-    labels = regimes.labels(time.codes)
-    membership = labels == np.arange(len(names))[:, None]
-    changed = tuple(column - 1 for column in regimes.changed[1:])
+    record = record.but(size=timeline.size or None)
+    if verdict == Verdict.PASS or timeline.regimes is None:
+        return _passed(evidence, time, timeline, record, plan)
+    breaks = _breaks(timeline.regimes.course, time, starts, probability)
+    return _alarm(evidence, time, timeline, timeline.regimes, record.but(breaks=breaks))
+
+
+def _time_terms(evidence: Evidence, time: Coded) -> Array:
+    """Which of the user's columns are terms of time: by their course, or as a smooth of it."""
+    terms, frame = evidence.regressors, evidence.covariate_frame.select_dtypes("number")
+    timed = frame.columns[follow_time(frame.to_numpy(float), time.codes)]
+    smooths = tuple(f"s({name}{end}" for name in timed for end in "),")
+    named = np.array([name.replace("`", "").startswith(smooths) for name in terms.names], bool)
+    return np.asarray(follow_time(terms.x, time.codes) | named)
+
+
+def _obstacle(evidence: Evidence, time: Coded) -> str:
+    if len(time) == 1:
+        return "all rows share one time"
+    if _time_terms(evidence, time).sum() >= len(time) - 1:
+        return "the model has a level for each time, and no slope that could change"
+    return "too few rows or events to divide"
+
+
+def _passed(evidence: Evidence, time: Coded, timeline: Timeline, record: Reg, plan: Plan) -> Reg:
+    """What the scans would have found, in whatever the user's own time terms leave free."""
+    single = {test.change.name: test for test in timeline.tests}
+    timed = _time_terms(evidence, time).any()
+    for name, what, scope in (
+        ("reference, one break", "shift", " beyond the model's own time terms" * bool(timed)),
+        ("one slope, one break", "change in a slope", "; the model's time terms fix the level"),
+    ):
+        if name in single and (timed or what == "shift"):
+            least = detectable_shift(timeline.observed, single[name], plan)
+            if least <= thresholds.OBVIOUS["shift"]:
+                finding = f"would detect a midway {what} of {least:.2g} sd{scope}"
+                return record.but(finding=finding, detectable=least)
+    cause = "the model's time terms leave too little" if timed else "too few independent times or units"
+    return not_assessed(Reg, f"{cause} to show any but an obvious shift")
+
+
+def _alarm(evidence: Evidence, time: Coded, timeline: Timeline, regimes: Regimes, record: Reg) -> Reg:
+    course, scale = regimes.course, timeline.observed.model.sample.outcome.scale
+    record = record.but(pattern=course.pattern)
+    if len(regimes.changed) == 1 or course.drift:
+        # Beyond the user's own time terms, like the window references that it is drawn over.
+        series = course.series
+        path = course.path - series.cross @ (series.cross.T @ course.path) / series.information
+        path = path if _time_terms(evidence, time).any() else course.path
+        path = record.trace.pooled + scale * (path - np.average(path, weights=series.rows))
+        places = np.array([kink.place for kink in course.shape.kinks[:TRACE_POINTS]], int)
+        some = np.linspace(0, len(series) - 1, TRACE_POINTS).astype(int)
+        some = np.unique(np.concatenate([some, places, places - 1]))
+        trace = replace(record.trace, course_time=time.labels[series.time[some]], course=path[some])
+        ends = {"start": path[0], "end": path[-1], "lowest": path.min(), "highest": path.max()}
+        record = record.but(trace=trace, drift=course.drift and Drift(kind=course.drift, **ends))
+    if record.breaks:
+        record = _divided(evidence, time, regimes, record)
+    slopes = [timeline.observed.model.sample.names[column - 1] for column in regimes.changed[1:]]
+    return record.but(finding=finding_of(record, slopes), remedy=remedy_of(record))
+
+
+def _divided(evidence: Evidence, time: Coded, regimes: Regimes, record: Reg) -> Reg:
+    """With each regime's reference or, where states recur, each state's."""
+    course, labels = regimes.course, regimes.labels(time.codes)
+    names = [f"before {words.label(record.breaks[0].time)}"]
+    names += [f"from {words.label(found.time)}" for found in record.breaks]
+    if record.pattern == "states":
+        labels = course.states()[labels]
+        names = [f"state {k + 1}" for k in range(labels.max() + 1)]
+    moving = course.drift is not None or record.pattern == "turn"
+    division = Division(
+        names,
+        labels == np.arange(len(names))[:, None],
+        tuple(column - 1 for column in regimes.changed[1:]),
+        local=_unsupported(evidence, time, labels),
+        within=course.columns(time.codes, merged=True) if moving else None,
+    )
     return record.but(
-        finding=f"{_what(breaks, regimes)}, {words.pvalue(timeline.pvalue)}",
-        size=timeline.size,
-        breaks=breaks,
-        populations=describe(evidence, Division(names, membership, changed)),
+        populations=describe(evidence, division),
         labels=labelled(evidence.table, labels, names, "regime"),
-        remedy=f"fit.remedy() refits the {words.count(len(names))} regimes."
-        + (" For a gradual drift, a smooth of time may serve better." if regimes.drift else ""),
     )
 
 
-def _what(breaks: list[Break], regimes: Regimes) -> str:
-    def dated(found: Break) -> str:
-        time, lower, upper = map(words.label, (found.time, found.lower, found.upper))
-        return time if lower == upper else f"{time} ({lower} to {upper})"
-
-    if regimes.drift:
-        return f"gradual drift, best divided at {words.listed(words.label(b.time) for b in breaks)}"
-    return f"break{'s' * (len(breaks) > 1)} at {words.listed(map(dated, breaks), 4)}"
+def _unsupported(evidence: Evidence, time: Coded, labels: Array) -> Array:
+    """The columns at whose pooled mean some regime's reference would be an extrapolation."""
+    terms = evidence.regressors
+    order = np.argsort(labels, kind="stable")
+    x, starts = terms.x[order], np.flatnonzero(np.diff(labels[order], prepend=-1))
+    outside = ((np.minimum.reduceat(x, starts) > 0) | (np.maximum.reduceat(x, starts) < 0)).any(axis=0)
+    outside &= np.array([many_valued(column) for column in x.T], bool)
+    names = np.array(terms.names, object)
+    return np.isin(names, names[outside | _time_terms(evidence, time)])
 
 
 def _bocpd(timeline: Timeline) -> tuple[Array, Array]:
-    """The first place of each block of time, and the probability that a regime starts there."""
-    starts, levels, information = timeline.series.blocks(100 if timeline.places else 30)
-    levels = (levels - np.average(levels, weights=information)) / np.sqrt(
-        timeline.variance + 1e-300
-    )
+    """The first time of each block of times, and the probability that a regime starts there."""
+    if timeline.regimes:
+        course = timeline.regimes.course
+        series, variance, most = course.series, course.variance, 100
+        if course.drift and not course.smooth:  # BOCPD knows only levels
+            moves = np.diff(course.path, prepend=0)
+            moves[[kink.place for kink in course.shape.kinks]] = 0
+            series = replace(series, score=series.score - series.response(np.cumsum(moves)))
+    else:
+        observed, most = timeline.observed, 30
+        ones = observed.x[:, 0]
+        series = observed.series(ones, observed.cells(ones, most), refit=False)
+        variance = timeline.tests[0].inflation.factor * np.mean(observed.levels.residual**2)
+    starts, levels, information = series.blocks(most)
+    levels = (levels - np.average(levels, weights=information)) / np.sqrt(variance + 1e-300)
     signal = float(np.mean(levels**2 - 1 / information))
-    return starts, change_probabilities(levels, information, max(2 * signal, 0.25))
+    return series.time[starts], change_probabilities(levels, information, max(2 * signal, 0.25))
 
 
-def _breaks(
-    timeline: Timeline, labels: list[object], starts: Array, probability: Array
-) -> list[Break]:
-    series, breaks = timeline.series, []
-    for place, span in zip(timeline.places, series.intervals(timeline.places, timeline.variance)):
-        first, last = np.searchsorted(starts, span, side="right")
-        time, lower, upper = (labels[series.time[at]] for at in (place, *span))
-        near = float(min(probability[max(first - 1, 0) : last + 1].sum(), 1))
-        breaks.append(Break(time=time, lower=lower, upper=upper, probability=near))
+def _breaks(course: Course, time: Coded, starts: Array, probability: Array) -> list[Break]:
+    breaks, codes = [], course.series.time
+    for kink, (*span, chance) in zip(course.shape.kinks, course.dating()):
+        first, last = np.searchsorted(starts, codes[span], side="right")
+        at, lower, upper = time.labels[codes[[kink.place, *span]]].tolist()
+        # BOCPD sees jumps, as long as its blocks are finer than the regimes.
+        if kink.kind == "jump" and len(course.starts) <= MOST_POLISHED:
+            chance = float(min(probability[max(first - 1, 0) : last + 1].sum(), 1))
+        breaks.append(Break(time=at, lower=lower, upper=upper, probability=chance, kind=kink.kind))
     return breaks

@@ -1,0 +1,195 @@
+"""The course of the reference, or of a slope, over time: its breaks, its drift and their names."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+from scipy import fft, special
+
+from gdpar.core.arrays import Array
+from gdpar.core.records import DriftKind, Pattern
+from gdpar.diagnostics import thresholds
+from gdpar.diagnostics.reg.scores import MOST_CELLS_WITH_UNITS, Observed
+from gdpar.diagnostics.reg.shapes import (
+    KINDS,
+    MOST_POLISHED,
+    Account,
+    Kink,
+    Salience,
+    Search,
+    Shape,
+)
+from gdpar.stats.scan import Change
+from gdpar.stats.segmentation import steps_in
+from gdpar.stats.series import Series
+
+INTERVAL_DEVIANCE = 7.35
+"""The 95% point of the likelihood ratio for the place of a jump (Siegmund, 1988)."""
+MOST_CELLS = 2000
+NEAR = [-16, -8, -4, -2, -1, 0, 1, 2, 4, 8, 16]
+MOST_COSINES = 30
+"""Of a wandering level, in the null model."""
+
+
+@dataclass(frozen=True)
+class Course:
+    search: Search
+    shape: Shape
+    path: Array
+    """In each cell, up to a constant."""
+    drift: DriftKind | None
+    account: Account
+    """The best account of the series, which for a wandering level need not have this shape."""
+    lead: float
+    """Twice the log Bayes factor of that account against a constant with steady errors."""
+
+    @property
+    def series(self) -> Series:
+        return self.search.series
+
+    @property
+    def starts(self) -> tuple[int, ...]:
+        """The time code at which each regime after the first begins."""
+        return tuple(int(self.series.time[kink.place]) for kink in self.shape.kinks)
+
+    @property
+    def smooth(self) -> bool:
+        """Whether the path holds more than the shape."""
+        return self.drift is not None and self.account.errors.wanders
+
+    def on(self, time: Array) -> Array:
+        """The path at some times."""
+        return np.asarray(self.path[self._cell(time)])
+
+    def columns(self, time: Array, merged: bool) -> Array:
+        """Columns that can follow the path. If `merged`, many are replaced by the path itself."""
+        if self.smooth or (merged and len(self.starts) > MOST_POLISHED):
+            return self.on(time)[:, None] / (self.path.std() + 1e-300)
+        return np.asarray(self.search.columns(self.shape)[self._cell(time)])
+
+    def _cell(self, time: Array) -> Array:
+        return np.asarray(np.maximum(np.searchsorted(self.series.time, time, "right") - 1, 0))
+
+    def states(self) -> Array:
+        """Each regime's state, numbered by level. Regimes share one where two or three levels
+        account for all of them, to within chance or a trifle of their spread."""
+        places, series = [0, *(kink.place for kink in self.shape.kinks)], self.series
+        own = np.arange(len(places))
+        if self.smooth or any(kink.kind != "jump" for kink in self.shape.kinks):
+            return own
+        jumps = series.fit(self.search.columns(self.shape))[0][self.shape.degree :]
+        levels, weight = np.append(0, np.cumsum(jumps)), np.add.reduceat(series.information, places)
+        ordered = np.sort(levels)
+        widest = ordered[1:][np.argsort(-np.diff(ordered))[:8]]
+
+        def misfit(cuts: tuple[float, ...]) -> float:
+            state = np.searchsorted(np.sort(cuts), levels, "right")
+            means = np.bincount(state, weight * levels) / (np.bincount(state, weight) + 1e-300)
+            return float(weight @ (levels - means[state]) ** 2)
+
+        for count in range(2, min(len(places), 4)):
+            cuts = min(combinations(widest, count - 1), key=misfit)
+            state = np.searchsorted(np.sort(cuts), levels, "right")
+            chance = self.variance * self.search.price * (len(places) - count)
+            if np.diff(state).all() and misfit(cuts) <= chance + thresholds.SALIENT * misfit(()):
+                return state
+        return own
+
+    @property
+    def pattern(self) -> Pattern:
+        if self.drift == "wandering":
+            return "wandering"
+        if not self.shape.kinks:
+            return "drift"
+        if any(kink.kind != "jump" for kink in self.shape.kinks):
+            return "turn"
+        states = self.states()
+        visits = np.bincount(states)
+        if visits.min() > 1:
+            return "states"
+        return "episode" if (states[::2] == states[0]).all() and len(states) % 2 else "step"
+
+    @property
+    def variance(self) -> float:
+        """The long-run variance of what the shape leaves, to first order."""
+        left = self.search.account(self.shape).left
+        squares = left @ left + 1e-300
+        correlation = np.clip(left[1:] @ left[:-1] / squares, 0, 0.98)
+        plain = max(squares / max(len(left) - 1 - self.shape.size, 1), self.series.noise)
+        return float(plain * (1 + correlation) / (1 - correlation)) + 1e-300
+
+    def dating(self) -> Iterator[tuple[int, int, float]]:
+        """For each break, by profile likelihood: the first and last cell in its 95% interval, and
+        its probability by Schwarz's criterion."""
+        kinks, variance = self.shape.kinks, self.variance
+        edges = [0, *(kink.place for kink in kinks), len(self.series)]
+        for low, kink, high in zip(edges, kinks, edges[2:]):
+            deviance = self._profile(kink, low, high)[1:] / variance
+            near = low + 1 + np.flatnonzero(deviance >= deviance.max() - INTERVAL_DEVIANCE)
+            odds = (deviance.max() - thresholds.BREAK_PRICE * self.search.price) / 2
+            yield min(near[0], kink.place), max(near[-1], kink.place), float(special.expit(odds))
+
+    def _profile(self, kink: Kink, low: int, high: int) -> Array:
+        """Between its neighbours, with the rest of the path as it is."""
+        series, rest = self.series, self.shape.without(kink)
+        if len(rest.kinks) < MOST_POLISHED:
+            return np.asarray(series.gains(self.search.columns(rest))[KINDS.index(kink.kind)][low:high])
+        left = self.search.account(self.shape)
+        score = left.left * np.sqrt(series.information) + series.information * left.path
+        own = [getattr(series, name)[low:high] for name in ("time", "at")]
+        weight, ones = series.information[low:high], np.ones((high - low, 1))
+        local = Series(*own, score[low:high], weight, series.rows[low:high], ones[:, :0])
+        line = np.column_stack([ones, own[1]]) if "turn" in kink.kind else ones
+        return np.asarray(local.gains(line)[KINDS.index(kink.kind)])
+
+
+def trace_course(observed: Observed, direction: Array, change: Change, level: bool) -> Course:
+    """The best account of the coefficient whose column is `direction`. `change` is a scan's own
+    guess. Only the `level` may drift or turn."""
+    fewest, time = observed.scores.fewest, observed.scores.time
+    dates = np.flatnonzero(np.diff(time, prepend=-1))
+    steps = [dates[places] for places in steps_in(observed.series(direction, dates, False), fewest)]
+    ends = [] if change.drift else [row for row in (change.start, change.stop) if row < len(time)]
+    # Many times are merged into cells, which stay fine around every likely break.
+    likely = np.searchsorted(dates, np.concatenate([ends, *steps]))
+    near = np.add.outer(likely, NEAR if len(np.unique(likely)) < 3 * MOST_POLISHED else 0)
+    most = MOST_CELLS if observed.model.sample.unit is None else MOST_CELLS_WITH_UNITS // 3
+    cells = np.union1d(observed.cells(direction, most), dates[near.clip(0, len(dates) - 1)])
+    series = observed.series(direction, cells)
+    guess, *options = (np.searchsorted(cells, rows).tolist() for rows in (ends, *steps))
+    search = Search(series, fewest, KINDS if level else KINDS[:1])
+    account = search.account(search.best(options, Shape.of(guess)))
+    lead = search.account(Shape()).steady.cost - account.cost
+    if level and account.errors.wanders:
+        return _unsettled(search, account, lead)
+    shape = account.shape
+    if shape == Shape():  # should the scans raise an alarm all the same, it needs a description
+        others = [other for other in search.known if other != shape]
+        shape = min(others, key=search.cost, default=Shape.of([len(series) // 2]))
+    return Course(search, shape, search.account(shape).path, _drift_of(shape, series), account, lead)
+
+
+def _drift_of(shape: Shape, series: Series) -> DriftKind | None:
+    if shape.degree > 1:
+        return "curved"
+    return "steady" if shape.degree and series.leaves_free(series.at) else None
+
+
+def _unsettled(search: Search, account: Account, lead: float) -> Course:
+    """A level that never returns to its mean. It drifts if a smooth curve describes it, and
+    otherwise it wanders."""
+    series, n = search.series, len(search.series)
+    share = account.errors.signal_share(n) * (np.arange(n) <= min(MOST_COSINES, n // 6))
+    smoothed = fft.idct(fft.dct(account.left / np.sqrt(series.information)) * share)
+    course = Course(search, account.shape, account.path + smoothed, "curved", account, lead)
+
+    def unexplained(degree: int) -> float:
+        left = search.account(replace(account.shape, degree=degree)).left
+        return float(left @ left / np.sum(search.account(Shape()).left ** 2))
+
+    if account.errors.s == 1 and account.errors.signal_share(n).sum() < thresholds.SMOOTH_DF:
+        return course
+    if unexplained(1) < thresholds.SALIENT and not account.shape.kinks:
+        return replace(course, drift="steady")
+    return replace(course, shape=Salience(series, search.fewest).outline(), drift="wandering")

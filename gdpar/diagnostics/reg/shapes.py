@@ -1,0 +1,168 @@
+"""Rival accounts of how a coefficient moves over time, compared by the Schwarz criterion.
+
+A shape is a polynomial trend with jumps and turns. Its errors may be serially correlated, or may
+wander. So a step, a drift and a random walk compete on one likelihood.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gdpar.core.arrays import Array
+from gdpar.diagnostics import thresholds
+from gdpar.stats.segmentation import Lines
+from gdpar.stats.series import Series
+from gdpar.stats.spectra import Errors, spectra
+
+KINDS = ("jump", "turn", "jump and turn")
+MOST_POLISHED = 8
+"""With more breaks than this, they stay where the partition put them."""
+
+
+class Kink(NamedTuple):
+    place: int
+    kind: str = "jump"
+
+
+@dataclass(frozen=True)
+class Shape:
+    kinks: tuple[Kink, ...] = ()
+    degree: int = 0
+
+    @classmethod
+    def of(cls, places: Iterable[int], kind: str = "jump") -> "Shape":
+        return cls(tuple(Kink(place, kind) for place in places), int(kind != "jump"))
+
+    @property
+    def size(self) -> int:
+        """The number of coefficients."""
+        return self.degree + sum(len(kink.kind.split(" and ")) for kink in self.kinks)
+
+    def columns(self, series: Series) -> Array:
+        columns = [(2 * series.at - 1) ** power for power in range(1, self.degree + 1)]
+        for place, kind in self.kinks:
+            later = np.arange(len(series)) >= place
+            columns += [later] * ("jump" in kind)
+            columns += [later * (series.at - series.at[place])] * ("turn" in kind)
+        return np.array(columns, float).reshape(-1, len(series)).T
+
+    def without(self, kink: Kink) -> "Shape":
+        return replace(self, kinks=tuple(other for other in self.kinks if other != kink))
+
+    def plus(self, kink: Kink) -> "Shape":
+        return replace(self, kinks=tuple(sorted((*self.kinks, kink))))
+
+
+@dataclass(frozen=True)
+class Account:
+    shape: Shape
+    path: Array
+    """What the shape adds to the coefficient in each cell."""
+    left: Array
+    """The scores beyond it, over the root of their information."""
+    steady: Errors
+    wandering: Errors
+    price: float
+
+    @property
+    def errors(self) -> Errors:
+        return min(self.steady, self.wandering, key=lambda errors: errors.cost)
+
+    @property
+    def cost(self) -> float:
+        return self.errors.cost + self.price
+
+
+@dataclass(frozen=True)
+class Search:
+    series: Series
+    fewest: int
+    """The fewest rows between two breaks."""
+    kinds: tuple[str, ...] = KINDS
+    known: dict[Shape, Account] = field(default_factory=dict, init=False)
+
+    @property
+    def price(self) -> float:
+        """Of one coefficient."""
+        return float(np.log(self.series.rows.sum()))
+
+    def columns(self, shape: Shape) -> Array:
+        return shape.columns(self.series)
+
+    def account(self, shape: Shape) -> Account:
+        if shape not in self.known:
+            series, columns, n = self.series, self.columns(shape), len(self.series)
+            coef, left = series.fit(columns)
+            left = left / np.sqrt(series.information)
+            correlation, returns = thresholds.PERSISTENCE
+            least = max(series.noise, 1e-12 * np.mean(series.score**2 / series.information))
+            errors = spectra(n, max(correlation, 1 - returns / n)).fit(left, self.price, least)
+            dates = (thresholds.BREAK_PRICE - 1) * len(shape.kinks) * np.log(max(n - 1, 1))
+            self.known[shape] = Account(shape, columns @ coef, left, *errors, self.price * shape.size + dates)
+        return self.known[shape]
+
+    def cost(self, shape: Shape) -> float:
+        return self.account(shape).cost
+
+    def best(self, steps: list[list[int]], start: Shape) -> Shape:
+        """Of the trends, the given divisions into levels, straight pieces, and a further start."""
+        starts = [start, min(map(Shape.of, steps), key=self.cost, default=start)]
+        trends = [Shape()]
+        if "turn" in self.kinds and len(self.series) > 3:
+            trends += [Shape((), degree) for degree in range(1, min(4, len(self.series) // 3 + 1))]
+            starts.append(min(self._straight(), key=self.cost, default=start))
+        return min([*trends, *map(self.polished, dict.fromkeys(starts))], key=self.cost)
+
+    def _straight(self) -> Iterator[Shape]:
+        lines, scores = Lines(self.series, self.fewest), self.account(Shape()).left
+        penalty = thresholds.BREAK_PRICE * self.price * np.mean(np.diff(scores) ** 2) / 2
+        penalty = max(penalty, 1e-5 * scores @ scores)
+        while places := lines.pieces(penalty, penalty / thresholds.BREAK_PRICE):
+            yield Shape.of(places, "jump and turn")
+            penalty *= 4
+
+    def polished(self, shape: Shape) -> Shape:
+        """Each break in turn is moved, changed in kind or dropped, and one may be added."""
+        for _ in range(3 * (len(shape.kinks) <= MOST_POLISHED)):
+            before = shape
+            for kink in before.kinks:
+                rest = shape.without(kink)
+                shape = min([rest, shape, *self._with_one_more(rest)], key=self.cost)
+            degrees = range(2 if "turn" in self.kinds and len(self.series) > 3 else 1)
+            shape = min([replace(shape, degree=degree) for degree in degrees], key=self.cost)
+            if (shape := min([shape, *self._with_one_more(shape)], key=self.cost)) == before:
+                break
+        return shape
+
+    def _with_one_more(self, shape: Shape) -> Iterator[Shape]:
+        for kind, gains in zip(self.kinds, self.profiles(shape)):
+            if gains.any() and shape.size + 1 + (kind != "jump") * 2 < len(self.series):
+                yield shape.plus(Kink(int(gains.argmax()), kind))
+
+    def profiles(self, shape: Shape) -> Array:
+        """For each kind of break, what one more would explain at each place where it could be."""
+        before = np.append(0, np.cumsum(self.series.rows))
+        edges = before[[0, *(kink.place for kink in shape.kinks), -1]]
+        after = np.searchsorted(edges, before[:-1], "right")
+        room = np.minimum(before[:-1] - edges[after - 1], edges[after] - before[:-1])
+        return np.asarray(self.series.gains(self.columns(shape)) * (room >= self.fewest))
+
+
+@dataclass(frozen=True)
+class Salience(Search):
+    """For a path that never settles: the few breaks that stand out from its whole variation."""
+
+    @property
+    def penalty(self) -> float:
+        scores = self.account(Shape()).left
+        return float(thresholds.SALIENT * scores @ scores)
+
+    def cost(self, shape: Shape) -> float:
+        left = self.account(shape).left
+        return float(left @ left + self.penalty * (len(shape.kinks) + shape.size) / 2)
+
+    def outline(self) -> Shape:
+        places = Lines(self.series, self.fewest).pieces(self.penalty, self.penalty / 2)
+        return self.polished(Shape.of(places, "jump and turn"))
