@@ -95,5 +95,5 @@ def even_runs(information: Array, most: int) -> Array:
     if n <= most and information.max() <= 30 * np.median(information):
         return np.arange(n)
     before = np.cumsum(information) - information
-    targets = np.linspace(0, information.sum(), max(min(most, n // 2), 2) + 1)[:-1]
-    return np.unique(np.searchsorted(before, targets).clip(max=n - 1))
+    targets = np.linspace(0, information.sum(), max(n // max(-(-n // most), 2), 2) + 1)[:-1]
+    return np.unique(np.searchsorted(before + information / 2, targets).clip(max=n - 1))

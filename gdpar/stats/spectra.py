@@ -56,11 +56,11 @@ class Spectra:
     """How many of the three are free parameters."""
 
     def fit(self, series: Array, price: float, least: float = 0.0) -> tuple[Errors, Errors]:
-        """The best errors that return to their mean, and the best that wander. The innovations'
-        variance is at least `least`."""
-        count = len(series) - 1
-        squares = np.add.reduceat(fft.dct(series, norm="ortho")[1:] ** 2, self.bands)
-        total = self.precision @ squares
+        """The best errors that return to their mean, and the best that wander, for whichever of
+        the rows of `series` they suit best. The innovations' variance is at least `least`."""
+        count = series.shape[1] - 1
+        squares = np.add.reduceat(fft.dct(series, norm="ortho")[:, 1:] ** 2, self.bands, axis=1)
+        total = np.min(squares @ self.precision.T, axis=0)
         scale = np.maximum(total / count, least * np.exp(-self.log_determinant / count) + 1e-300)
         costs = total / scale + count * np.log(scale) + self.log_determinant + price * self.free
         first = int(np.searchsorted(self.parameters[:, 0], 1))
@@ -75,12 +75,12 @@ def spectra(n: int, persistence: float) -> Spectra:
     edges = np.concatenate([np.geomspace(1, n, BANDS), np.linspace(1, n, BANDS // 2)])
     edges = np.unique(edges.round()).astype(int)
     frequency = np.pi * (edges[:-1] + edges[1:] - 1) / 2 / n
-    steps = np.arange(-6, np.arctanh(persistence) / 0.125 - 0.5)
+    steps = np.arange(np.arctanh(persistence) / 0.125 - 0.5)
     pairs = [
         (r, s)
         for r in (*np.tanh(0.125 * steps), persistence, 1.0)
         for s in (0, 0.3, 0.55, 0.75, 0.9, 1)
-        if s <= max(r, 0)
+        if s <= r
     ]
     r, s = np.array(pairs).T[:, :, None]
     # The noise ranges from hiding all but the slowest cosine to hiding none.

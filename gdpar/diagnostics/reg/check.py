@@ -14,6 +14,7 @@ from gdpar.diagnostics.reg.evidence import Tested, beyond, scan_tests
 from gdpar.diagnostics.reg.scores import Observed
 from gdpar.diagnostics.reg.shapes import MOST_POLISHED
 from gdpar.diagnostics.verdict import evidence_grade, size_grade
+from gdpar.stats.dependence import over_time
 
 
 @dataclass(frozen=True)
@@ -59,40 +60,43 @@ def find_regimes(observed: Observed | None, plan: Plan) -> Timeline | None:
     """None if time cannot be divided, or the model's terms leave nothing free to change."""
     if not observed or not (tests := scan_tests(observed.scores, observed.model.sample.unit, plan)):
         return None
-    best = Timeline(observed, tests, tests[0].corrected, -np.inf)
-    for test in _leads(tests, plan):
-        if best.grade < 1 and (found := _followed(observed, tests, test, plan)).grade > best.grade:
-            best = found
-    if best.regimes is None:
-        return replace(best, pvalue=min(best.pvalue, tests[0].corrected))
+    found: list[Timeline] = []
+    for test in _leads(observed, tests, plan):
+        if all(each.grade < 1 for each in found):
+            found.append(_followed(observed, tests, test, plan))
+    best = max(found, key=lambda each: each.grade, default=None)
+    if best is None or best.regimes is None:
+        return Timeline(observed, tests, best.pvalue if best else tests[0].corrected, -np.inf)
     regimes = replace(best.regimes, changed=_changed(observed, best.regimes, plan))
     size = _size(observed, regimes) / observed.sd
     return replace(best, grade=min(best.grade, size_grade(size, plan.min_size)), regimes=regimes, size=size)
 
 
-def _leads(tests: list[Tested], plan: Plan) -> list[Tested]:
-    """The best scan of the reference and the best of the slopes, where they are worth following:
-    if they would raise an alarm among independent rows, or their scores are serially correlated."""
+def _leads(observed: Observed, tests: list[Tested], plan: Plan) -> list[Tested]:
+    """The best scan of the reference and the best of the slopes, the more telling first, if they
+    would raise an alarm among independent rows. Serial correlation is followed up as well."""
 
-    def promise(test: Tested) -> float:
-        return test.change.df * np.log(test.spare) - test.chow * test.change.df
+    def schwarz(test: Tested) -> float:
+        return float(test.change.df * (np.log(test.spare) - test.chow))
 
-    def worth(test: Tested) -> bool:
-        return test.if_independent <= plan.alpha or test.inflation.serial <= plan.fail_level
-
-    level = min((t for t in tests if t.change.columns == (0,)), key=promise, default=None)
-    slope = min((t for t in tests if t.change.columns != (0,)), key=promise, default=None)
-    # A scan of all coefficients sees the reference too. It leads only if it is the more telling.
-    return sorted((test for test in (level, slope) if test and worth(test)), key=promise)
+    scores, leads = observed.scores, []
+    for level in (True, False):
+        own = [test for test in tests if test.of_level == level]
+        alarming = [test for test in own if test.if_independent <= plan.alpha]
+        if own and level and not alarming:
+            serial = over_time(scores.residual * scores.x[:, 0], scores.time, plan.alpha).serial
+            alarming = own * bool(serial <= plan.alpha)
+        leads += sorted(alarming, key=schwarz)[:1]
+    return sorted(leads, key=schwarz)
 
 
 def _followed(observed: Observed, tests: list[Tested], test: Tested, plan: Plan) -> Timeline:
     """The course of one scan's coefficient, and the evidence for it."""
-    change = test.change
-    level = change.columns == (0,)
+    change, level = test.change, test.of_level
     direction = observed.x[:, 0] if level else _direction(observed, test)
     course = trace_course(observed, direction, change, level)
-    pvalue = min(t.corrected for t in tests if (t.change.columns == (0,)) == level)
+    pvalue = min(other.corrected for other in tests if other.of_level == level)
+    pvalue = max(pvalue, test.by_likelihood(course.deviance))
     # The reciprocal of a Bayes factor is a p-value too, by Markov's inequality.
     odds = float(np.exp(-max(course.lead, 0) / 2))
     unsettled = level and course.account.errors.wanders
@@ -103,8 +107,8 @@ def _followed(observed: Observed, tests: list[Tested], test: Tested, plan: Plan)
         clearer = beyond(observed, test, signal, course.shape.size + len(course.starts), plan)
         pvalue = min(pvalue, max(odds, clearer.corrected))
     # A level that is not shown to return to its mean is never a Pass.
-    grade = max(evidence_grade(pvalue, plan), 0 if unsettled and course.lead > 0 else -np.inf)
-    regimes = Regimes(course, tuple(sorted({0, *change.columns})))
+    grade = max(evidence_grade(pvalue, plan), 0 if unsettled else -np.inf)
+    regimes = Regimes(course, (0,) if level else tuple(sorted({0, *change.columns})))
     return Timeline(observed, tests, pvalue, grade, regimes if grade >= 0 else None)
 
 

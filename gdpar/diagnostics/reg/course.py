@@ -43,6 +43,8 @@ class Course:
     """The best account of the series, which for a wandering level need not have this shape."""
     lead: float
     """Twice the log Bayes factor of that account against a constant with steady errors."""
+    deviance: float = np.inf
+    """Where those errors are correlated, twice the log likelihood ratio of the scan's own change."""
 
     @property
     def series(self) -> Series:
@@ -159,15 +161,17 @@ def trace_course(observed: Observed, direction: Array, change: Change, level: bo
     series = observed.series(direction, cells)
     guess, *options = (np.searchsorted(cells, rows).tolist() for rows in (ends, *steps))
     search = Search(series, fewest, KINDS if level else KINDS[:1])
-    account = search.account(search.best(options, Shape.of(guess)))
-    lead = search.account(Shape()).steady.cost - account.cost
-    if level and account.errors.wanders:
-        return _unsettled(search, account, lead)
-    shape = account.shape
+    account, constant = search.account(search.best(options, Shape.of(guess))), search.account(Shape())
+    lead, shape = constant.steady.cost - account.cost, account.shape
     if shape == Shape():  # should the scans raise an alarm all the same, it needs a description
         others = [other for other in search.known if other != shape]
         shape = min(others, key=search.cost, default=Shape.of([len(series) // 2]))
-    return Course(search, shape, search.account(shape).path, _drift_of(shape, series), account, lead)
+    drift = _drift_of(shape, series)
+    course = Course(search, replace(shape, alternating=False), search.account(shape).path, drift, account, lead)
+    if constant.steady.r > 0:
+        own = search.account(Shape.of(guess) if guess else Shape((), 1))
+        course = replace(course, deviance=constant.steady.cost - min(own.steady.cost, own.wandering.cost))
+    return _unsettled(course) if level and account.errors.wanders else course
 
 
 def _drift_of(shape: Shape, series: Series) -> DriftKind | None:
@@ -176,16 +180,17 @@ def _drift_of(shape: Shape, series: Series) -> DriftKind | None:
     return "steady" if shape.degree and series.leaves_free(series.at) else None
 
 
-def _unsettled(search: Search, account: Account, lead: float) -> Course:
+def _unsettled(course: Course) -> Course:
     """A level that never returns to its mean. It drifts if a smooth curve describes it, and
     otherwise it wanders."""
-    series, n = search.series, len(search.series)
+    search, account, series, n = course.search, course.account, course.series, len(course.series)
     share = account.errors.signal_share(n) * (np.arange(n) <= min(MOST_COSINES, n // 6))
     smoothed = fft.idct(fft.dct(account.left / np.sqrt(series.information)) * share)
-    course = Course(search, account.shape, account.path + smoothed, "curved", account, lead)
+    shape = replace(account.shape, alternating=False)
+    course = replace(course, shape=shape, path=account.path + smoothed, drift="curved")
 
     def unexplained(degree: int) -> float:
-        left = search.account(replace(account.shape, degree=degree)).left
+        left = search.account(replace(shape, degree=degree)).left
         return float(left @ left / np.sum(search.account(Shape()).left ** 2))
 
     if account.errors.s == 1 and account.errors.signal_share(n).sum() < thresholds.SMOOTH_DF:

@@ -22,6 +22,8 @@ class Tested:
     """The F statistic, as if rows were independent."""
     spare: float
     inflation: Inflation
+    of_level: bool
+    """Whether it is mostly the reference that changes, and not the slopes."""
 
     @property
     def statistic(self) -> float:
@@ -36,6 +38,11 @@ class Tested:
     @property
     def corrected(self) -> float:
         return min(self.pvalue / self.share, 1.0)
+
+    def by_likelihood(self, deviance: float) -> float:
+        """The corrected p-value of a likelihood ratio. In a short and persistent series it holds its
+        level better than the F test, which must estimate the long-run variance."""
+        return min(self.change.pvalue(float(special.chdtrc(1, max(deviance, 0)))) / self.share, 1.0)
 
     @property
     def if_independent(self) -> float:
@@ -53,7 +60,9 @@ def scan_tests(scores: Scores, unit: Array | None, plan: Plan) -> list[Tested]:
         noise = max(squares - change.gain, 1e-6 * squares) / spare + 1e-300
         inflation = _inflation(direction, contrast, left, scores.time, unit, fitted, plan)
         share = thresholds.SCAN_SHARES[change.name] / total
-        tests.append(Tested(change, share, change.gain / change.df / noise, spare, inflation))
+        ones = scores.x[:, 0]
+        of_level = bool((direction @ ones) ** 2 > (direction @ direction) * (ones @ ones) / 2)
+        tests.append(Tested(change, share, change.gain / change.df / noise, spare, inflation, of_level))
     return sorted(tests, key=lambda test: (test.pvalue / test.share, -test.statistic))
 
 

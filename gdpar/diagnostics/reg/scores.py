@@ -89,10 +89,13 @@ class Observed:
 
     @cached_property
     def whiten_levels(self) -> Whitening:
-        """A quiet stretch gets no more than the usual weight: its edges would pass for breaks."""
+        """Until regimes are in the model, its spread over time mostly follows their distance from
+        the mean, and is ignored. After that, a quiet stretch still gets no more than the usual
+        weight: its edges would pass for breaks."""
         spread = np.exp(self.model.effect("sigma", self.model.of_kind("sigma", "spread over time")))
-        quiet = np.minimum(spread / np.sqrt(np.mean(spread**2)), 1)
-        return replace(self.whiten, root=self.whiten.root * quiet)
+        most = 1.0 if self.model.of_kind("mu", "regime") else np.inf
+        undone = np.minimum(spread / np.sqrt(np.mean(spread**2)), most)
+        return replace(self.whiten, root=self.whiten.root * undone)
 
     @cached_property
     def scores(self) -> Scores:
@@ -111,8 +114,15 @@ class Observed:
         """With only isolated outliers pulled in, so that a large step keeps its edge: for dating."""
         own = self._residuals
         levels, bound = own.working + self._signal, thresholds.OUTLYING * own.scale / own.retained
-        middle = ndimage.median_filter(levels, 2 * thresholds.SHORTEST_REGIME - 1, mode="mirror")
-        return self._regression(middle + np.clip(levels - middle, -bound, bound), self.whiten_levels)
+
+        def middle(values: Array) -> Array:
+            return ndimage.median_filter(values, 2 * thresholds.SHORTEST_REGIME - 1, mode="mirror")
+
+        # A row is isolated if it is far both from its neighbours and from their fitted course.
+        near = [middle(levels)]
+        near += [middle(own.working) + self._signal] if self._signal.any() else []
+        kept = np.clip(levels, np.min(near, axis=0) - bound, np.max(near, axis=0) + bound)
+        return self._regression(kept, self.whiten_levels)
 
     def _regression(self, residuals: Array, whiten: Whitening) -> Scores:
         model, sample = self.model, self.model.sample

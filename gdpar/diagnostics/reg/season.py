@@ -9,7 +9,7 @@ from gdpar.core.arrays import Array
 from gdpar.diagnostics import thresholds
 from gdpar.diagnostics.null.terms import FAINT, Term
 from gdpar.diagnostics.reg.scores import Observed
-from gdpar.diagnostics.reg.shapes import Search, Shape
+from gdpar.diagnostics.reg.shapes import Search, Shape, alternations
 from gdpar.stats.segmentation import steps_in
 from gdpar.stats.series import Series
 
@@ -97,5 +97,6 @@ def _peak(series: Series) -> float | None:
 
 
 def _with_breaks(search: Search) -> float:
-    steps = map(Shape.of, steps_in(search.series, search.fewest))
-    return min(map(search.cost, [Shape(), Shape((), 1), *steps]))
+    """The cost of the best account without a further cycle."""
+    steps = [Shape.of(places) for places in steps_in(search.series, search.fewest)]
+    return min(map(search.cost, [Shape(), Shape((), 1), *steps, *alternations(steps)]))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from gdpar.core.arrays import Array
 from gdpar.diagnostics import thresholds
@@ -30,6 +31,8 @@ class Kink(NamedTuple):
 class Shape:
     kinks: tuple[Kink, ...] = ()
     degree: int = 0
+    alternating: bool = False
+    """Whether the jumps go back and forth between two levels."""
 
     @classmethod
     def of(cls, places: Iterable[int], kind: str = "jump") -> "Shape":
@@ -38,9 +41,14 @@ class Shape:
     @property
     def size(self) -> int:
         """The number of coefficients."""
+        if self.alternating:
+            return 1
         return self.degree + sum(len(kink.kind.split(" and ")) for kink in self.kinks)
 
     def columns(self, series: Series) -> Array:
+        if self.alternating:
+            places = [kink.place for kink in self.kinks]
+            return np.searchsorted(places, np.arange(len(series)), "right")[:, None] % 2.0
         columns = [(2 * series.at - 1) ** power for power in range(1, self.degree + 1)]
         for place, kind in self.kinks:
             later = np.arange(len(series)) >= place
@@ -53,6 +61,13 @@ class Shape:
 
     def plus(self, kink: Kink) -> "Shape":
         return replace(self, kinks=tuple(sorted((*self.kinks, kink))))
+
+
+def alternations(shapes: list[Shape]) -> Iterator[Shape]:
+    """Each shape with several jumps, as switches between two levels."""
+    for shape in shapes:
+        if len(shape.kinks) > 1 and all("jump" in kink.kind for kink in shape.kinks):
+            yield replace(Shape.of(kink.place for kink in shape.kinks), alternating=True)
 
 
 @dataclass(frozen=True)
@@ -68,7 +83,13 @@ class Account:
 
     @property
     def errors(self) -> Errors:
-        return min(self.steady, self.wandering, key=lambda errors: errors.cost)
+        """Steady only if they are shown to return to their mean."""
+        shown = self.steady.cost < self.wandering.cost - self.presumption
+        return self.steady if shown else self.wandering
+
+    @property
+    def presumption(self) -> float:
+        return thresholds.WALK_PRESUMED * (self.wandering.v == 0)
 
     @property
     def cost(self) -> float:
@@ -93,18 +114,37 @@ class Search:
 
     def account(self, shape: Shape) -> Account:
         if shape not in self.known:
-            series, columns, n = self.series, self.columns(shape), len(self.series)
+            series, columns = self.series, self.columns(shape)
             coef, left = series.fit(columns)
             left = left / np.sqrt(series.information)
-            correlation, returns = thresholds.PERSISTENCE
-            least = max(series.noise, 1e-12 * np.mean(series.score**2 / series.information))
-            errors = spectra(n, max(correlation, 1 - returns / n)).fit(left, self.price, least)
-            dates = (thresholds.BREAK_PRICE - 1) * len(shape.kinks) * np.log(max(n - 1, 1))
-            self.known[shape] = Account(shape, columns @ coef, left, *errors, self.price * shape.size + dates)
+            errors = self._errors(left, constant=shape == Shape())
+            self.known[shape] = Account(shape, columns @ coef, left, *errors, self._price_of(shape))
         return self.known[shape]
 
+    def _errors(self, left: Array, constant: bool) -> tuple[Errors, Errors]:
+        """Only beside a constant may steady errors be more persistent than the period can show."""
+        series, (everyday, spans) = self.series, thresholds.PERSISTENCE
+        family = spectra(len(series), max(everyday if constant else everyday / 2, 1 - spans / len(series)))
+        least = max(series.noise, 1e-12 * np.mean(series.score**2 / series.information))
+        # A cell's information shrinks its noise, but not an error that its rows share.
+        root = np.sqrt(series.information)
+        forms = [left] if np.ptp(root) < 1e-3 * root[0] else [left, left * np.exp(np.log(root).mean()) / root]
+        return family.fit(np.array(forms), self.price, least)
+
+    def _price_of(self, shape: Shape) -> float:
+        """Jumps beside a trend are two kinds of change, and pay for that as for a coefficient."""
+        jumps, cuts = sum("jump" in kink.kind for kink in shape.kinks), max(len(self.series) - 1, 1)
+        dates = len(shape.kinks) * np.log(cuts)
+        if shape.alternating:  # one choice among the sets of so many dates
+            dates -= special.gammaln(len(shape.kinks) + 1)
+        dates *= thresholds.BREAK_PRICE - 1
+        return float(dates + self.price * (shape.size + (0 < jumps < shape.size)))
+
     def cost(self, shape: Shape) -> float:
-        return self.account(shape).cost
+        """A walk that noise hides can mimic any shape, so against shapes it pays for that twice."""
+        found = self.account(shape)
+        wandering = found.wandering.cost + self.price * (found.wandering.v > 0) - found.presumption
+        return min(found.steady.cost, wandering) + found.price
 
     def best(self, steps: list[list[int]], start: Shape) -> Shape:
         """Of the trends, the given divisions into levels, straight pieces, and a further start."""
@@ -113,7 +153,8 @@ class Search:
         if "turn" in self.kinds and len(self.series) > 3:
             trends += [Shape((), degree) for degree in range(1, min(4, len(self.series) // 3 + 1))]
             starts.append(min(self._straight(), key=self.cost, default=start))
-        return min([*trends, *map(self.polished, dict.fromkeys(starts))], key=self.cost)
+        found = [*trends, *map(self.polished, dict.fromkeys(starts))]
+        return min([*found, *alternations([*found, *map(Shape.of, steps)])], key=self.cost)
 
     def _straight(self) -> Iterator[Shape]:
         lines, scores = Lines(self.series, self.fewest), self.account(Shape()).left
