@@ -28,7 +28,7 @@ def states(rng, u):
     """Two states, with about five to forty switches."""
     visits = min(len(u) // 7, int(2 * len(u) ** 0.35))
     lengths = np.cumsum(rng.uniform(0.8, 1.2 + len(u) / 200, visits))
-    return 5.0 * (np.searchsorted(lengths / lengths[-1], u) % 2)
+    return max(5, 1.5 * size(len(u))) * (np.searchsorted(lengths / lengths[-1], u) % 2)
 
 
 # By name: the pattern, the number of breaks if it is fixed, and the mean at the shares u of time.

@@ -94,6 +94,8 @@ class Study:
             if timeline is None or timeline.regimes is None or timeline.grade < 0:
                 return pooled, timeline
             regimes = timeline.regimes
+            if regimes.course.smooth and timeline.grade < 1:  # it may be mere serial correlation
+                return pooled, timeline
             model = fit_null(pooled.sample, [*pooled.of_kind("mu", "season"), *regimes.terms()])
             if regimes.course.smooth:  # a path that was fitted to the noise says nothing about it
                 break

@@ -115,7 +115,7 @@ PERSISTENCE = (0.9, 20.0)
 """Serial correlation counts as everyday misfit up to 0.9, or as far as the period holds 20 of its
 memory spans, from which a unit-root test has about 85% power. Beyond, the level wanders."""
 
-WALK_PRESUMED = 3.0
+WALK_PRESUMED = 4.0
 """Twice the log prior odds of a pure random walk. At 30 times it is then mistaken for a steady
 series or a trend in about one run of ten; by `courses.py`."""
 

@@ -1,6 +1,7 @@
 """Regression on functions of time, from each time's sums over its rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -43,6 +44,21 @@ class Series:
         """A faint ridge drops the columns that the model's own terms span."""
         response, faint = self.response(columns), 1e-8 * self.information @ columns**2 + 1e-300
         return response, np.linalg.inv(columns.T @ response + np.diag(faint))
+
+    def by_differences(self, left: Array) -> Array:
+        """Standardised scores, with the model's terms refitted to their successive differences.
+        Under a wandering level the terms' least-squares errors would look like white noise."""
+        columns, steps, values, vectors = self._differenced
+        moves = np.diff(left)
+        prior = moves @ moves / (left @ left + 1e-300)
+        return np.asarray(left - columns @ (vectors @ (moves @ steps @ vectors / (values + prior + 1e-12))))
+
+    @cached_property
+    def _differenced(self) -> tuple[Array, Array, Array, Array]:
+        columns = self.cross / np.sqrt(self.information)[:, None]
+        columns = columns if 2 * columns.shape[1] < len(self) else columns[:, :0]
+        steps = np.diff(columns, axis=0)
+        return columns, steps, *np.linalg.eigh(steps.T @ steps)
 
     def leaves_free(self, column: Array) -> bool:
         """Whether the model's own terms leave any of this path unexplained."""

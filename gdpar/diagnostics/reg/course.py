@@ -60,6 +60,10 @@ class Course:
         """Whether the path holds more than the shape."""
         return self.drift is not None and self.account.errors.wanders
 
+    def as_constant(self) -> "Course":
+        account = self.search.account(Shape())
+        return replace(self, shape=Shape(), path=account.path, drift=None, account=account)
+
     def on(self, time: Array) -> Array:
         """The path at some times."""
         return np.asarray(self.path[self._cell(time)])
@@ -171,7 +175,7 @@ def trace_course(observed: Observed, direction: Array, change: Change, level: bo
     if constant.steady.r > 0:
         own = search.account(Shape.of(guess) if guess else Shape((), 1))
         course = replace(course, deviance=constant.steady.cost - min(own.steady.cost, own.wandering.cost))
-    return _unsettled(course) if level and account.errors.wanders else course
+    return unsettled(course) if level and account.errors.wanders else course
 
 
 def _drift_of(shape: Shape, series: Series) -> DriftKind | None:
@@ -180,7 +184,7 @@ def _drift_of(shape: Shape, series: Series) -> DriftKind | None:
     return "steady" if shape.degree and series.leaves_free(series.at) else None
 
 
-def _unsettled(course: Course) -> Course:
+def unsettled(course: Course) -> Course:
     """A level that never returns to its mean. It drifts if a smooth curve describes it, and
     otherwise it wanders."""
     search, account, series, n = course.search, course.account, course.series, len(course.series)

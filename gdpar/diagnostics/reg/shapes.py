@@ -124,11 +124,13 @@ class Search:
     def _errors(self, left: Array, constant: bool) -> tuple[Errors, Errors]:
         """Only beside a constant may steady errors be more persistent than the period can show."""
         series, (everyday, spans) = self.series, thresholds.PERSISTENCE
-        family = spectra(len(series), max(everyday if constant else everyday / 2, 1 - spans / len(series)))
+        shown = 1 - spans * (1 if constant else 2) / len(series)
+        family = spectra(len(series), max(everyday if constant else everyday / 2, shown))
         least = max(series.noise, 1e-12 * np.mean(series.score**2 / series.information))
-        # A cell's information shrinks its noise, but not an error that its rows share.
-        root = np.sqrt(series.information)
-        forms = [left] if np.ptp(root) < 1e-3 * root[0] else [left, left * np.exp(np.log(root).mean()) / root]
+        # Least squares suits white noise. Persistent errors call for differences, and are not
+        # shrunk by a cell's information.
+        root, refitted = np.sqrt(series.information), series.by_differences(left)
+        forms = [left, refitted, refitted * np.exp(np.log(root).mean()) / root]
         return family.fit(np.array(forms), self.price, least)
 
     def _price_of(self, shape: Shape) -> float:
@@ -138,7 +140,10 @@ class Search:
         if shape.alternating:  # one choice among the sets of so many dates
             dates -= special.gammaln(len(shape.kinks) + 1)
         dates *= thresholds.BREAK_PRICE - 1
-        return float(dates + self.price * (shape.size + (0 < jumps < shape.size)))
+        # A short series is overfitted by more than Schwarz's price (McQuarrie, 1999).
+        rows = self.series.rows.sum()
+        short = rows / max(rows - shape.size - len(shape.kinks) - 2, 1)
+        return float(dates + self.price * short * (shape.size + (0 < jumps < shape.size)))
 
     def cost(self, shape: Shape) -> float:
         """A walk that noise hides can mimic any shape, so against shapes it pays for that twice."""
