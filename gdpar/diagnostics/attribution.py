@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from gdpar.core.arrays import mean_by
 from gdpar.core.plan import Plan
 from gdpar.core.records import Clos, Hom, Reg, Verdict
 from gdpar.diagnostics import thresholds
@@ -145,6 +146,15 @@ def regimes_given(
     if timeline.grade >= 1 and rows.grade(condition) < 1:  # a doubt cannot explain a Fail away
         return timeline, None
     return within, condition
+
+
+def mixed_within(rows: Reading, timeline: Timeline | None) -> bool:
+    """Whether the classes mix within the regimes. If not, they are the regimes by another name."""
+    assert timeline is not None and timeline.regimes is not None
+    regime = timeline.regimes.labels(np.asarray(rows.model.sample.time))
+    chances = rows.model.posterior.chances.T
+    within = chances - mean_by(regime, chances, regime.max() + 1)[regime]
+    return bool(within.var(axis=0).sum() > 2 * thresholds.CLASS_OVERLAP * chances.var(axis=0).sum())
 
 
 def account_for(

@@ -8,7 +8,7 @@ from gdpar.core.evidence import Evidence
 from gdpar.core.plan import Plan
 from gdpar.core.records import Clos, Hom, Note, Reg
 from gdpar.diagnostics import thresholds
-from gdpar.diagnostics.attribution import Reading, account_for, read, regimes_given
+from gdpar.diagnostics.attribution import Reading, account_for, mixed_within, read, regimes_given
 from gdpar.diagnostics.clos.record import clos_record
 from gdpar.diagnostics.hom.record import hom_record
 from gdpar.diagnostics.notes.misfit import misfit_notes, season_notes
@@ -67,7 +67,14 @@ class Study:
 
         units = None if whole.unit is None else Units.of(null.refitted_on(whole), plan.fail_level)
         readings = self._readings(views_of(evidence, null, whole, units, plan, self.seed))
-        timeline, absorbed_by = regimes_given(readings[0], timeline, plan)
+        within, absorbed_by = regimes_given(readings[0], timeline, plan)
+        if null is not pooled and not absorbed_by and readings[0].grade("HOM") >= 1 and not units:
+            # The regimes may be nothing but a change in the mix of classes.
+            rival = self._readings(views_of(evidence, pooled, whole, None, plan, self.seed))
+            found = regimes_given(rival[0], timeline, plan)
+            if found[1] and mixed_within(rival[0], timeline):
+                null, readings, (within, absorbed_by) = pooled, rival, found
+        timeline = within
         hom, clos = self._hom(readings), self._clos(readings)
         reg = reg_record(evidence, timeline, plan, self.n_jobs)
         hom, reg, clos = account_for(hom, reg, clos, readings, pooled, absorbed_by, plan)

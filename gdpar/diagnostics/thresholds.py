@@ -75,8 +75,8 @@ DIP_SHARE = 0.1
 
 # ---- CLOS
 
-SUBGROUP_GAIN = Band(-2.0, 3.0)
-"""A log Bayes factor against the null model. From 3 it is strong evidence (Kass and Raftery, 1995).
+SUBGROUP_GAIN = Band(-2.0, 2.3)
+"""A log Bayes factor against the null model. From ten to one it is strong evidence, on Jeffreys' scale.
 Down to -2 the subgroup remains a possible reading."""
 
 SUBGROUP_DISTANCE = Band(2.6, 3.2)

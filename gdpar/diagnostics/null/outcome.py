@@ -34,6 +34,8 @@ class Outcome:
     heap: Array
     """-1 for rows tied at the smallest outcome, 1 for those at the largest, and 0 otherwise."""
     binary: bool
+    measured: bool
+    """Whether `value` is what was recorded, and not a stand-in for a count."""
     scale: float
     """The size of one unit on the link scale."""
     claimed: float
@@ -76,7 +78,7 @@ class Outcome:
         claimed = float(spread.min() / np.sqrt(np.mean((spread.min() / spread) ** 2)))
         relative = np.log(spread / claimed)
         heap *= edges is not None
-        return cls(value / scale, edges, relative, heap, bool(binary), scale, claimed / scale)
+        return cls(value / scale, edges, relative, heap, bool(binary), not family.discrete, scale, claimed / scale)
 
 
 def _whole_spread(centred: Array) -> float:

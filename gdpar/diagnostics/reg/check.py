@@ -10,7 +10,7 @@ from gdpar.core.plan import Plan
 from gdpar.diagnostics.null.sample import Sample
 from gdpar.diagnostics.null.terms import FAINT, Term
 from gdpar.diagnostics.reg.course import Course, trace_course, unsettled
-from gdpar.diagnostics.reg.evidence import Tested, beyond, scan_tests
+from gdpar.diagnostics.reg.evidence import Tested, of_course, scan_tests
 from gdpar.diagnostics.reg.scores import Observed
 from gdpar.diagnostics.reg.shapes import MOST_POLISHED
 from gdpar.diagnostics.verdict import evidence_grade, size_grade
@@ -99,16 +99,15 @@ def _followed(observed: Observed, tests: list[Tested], test: Tested, plan: Plan)
     pvalue = max(pvalue, test.by_likelihood(course.deviance))
     # The reciprocal of a Bayes factor is a p-value too, by Markov's inequality.
     odds = float(np.exp(-max(course.lead, 0) / 2))
-    if level and course.account.errors.wanders:
+    if course.smooth:
         pvalue = odds
     elif odds < pvalue:
-        signal = direction * course.on(observed.scores.time)
-        clearer = beyond(observed, test, signal, course.shape.size + len(course.starts), plan)
-        pvalue = min(pvalue, max(odds, clearer.corrected))
+        pvalue = min(pvalue, max(odds, of_course(observed, test, direction, course, plan)))
     grade = evidence_grade(pvalue, plan)
     # A level that is not shown to return to its mean is never a Pass.
     if level and grade < 0 and (course.smooth or course.as_constant().account.errors.wanders):
-        course, grade = course if course.smooth else unsettled(course.as_constant()), 0.0
+        described = course.smooth or odds <= plan.fail_level
+        course, grade = course if described else unsettled(course.as_constant()), 0.0
     regimes = Regimes(course, (0,) if level else tuple(sorted({0, *change.columns})))
     return Timeline(observed, tests, pvalue, grade, regimes if grade >= 0 else None)
 

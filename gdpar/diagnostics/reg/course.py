@@ -45,6 +45,8 @@ class Course:
     """Twice the log Bayes factor of that account against a constant with steady errors."""
     deviance: float = np.inf
     """Where those errors are correlated, twice the log likelihood ratio of the scan's own change."""
+    smooth: bool = False
+    """Whether the path holds a wandering or smooth part beyond the shape."""
 
     @property
     def series(self) -> Series:
@@ -55,10 +57,6 @@ class Course:
         """The time code at which each regime after the first begins."""
         return tuple(int(self.series.time[kink.place]) for kink in self.shape.kinks)
 
-    @property
-    def smooth(self) -> bool:
-        """Whether the path holds more than the shape."""
-        return self.drift is not None and self.account.errors.wanders
 
     def as_constant(self) -> "Course":
         account = self.search.account(Shape())
@@ -172,6 +170,8 @@ def trace_course(observed: Observed, direction: Array, change: Change, level: bo
         shape = min(others, key=search.cost, default=Shape.of([len(series) // 2]))
     drift = _drift_of(shape, series)
     course = Course(search, replace(shape, alternating=False), search.account(shape).path, drift, account, lead)
+    if search.few_times:
+        return replace(course, lead=constant.steady.cost - search.cost(account.shape))
     if constant.steady.r > 0:
         own = search.account(Shape.of(guess) if guess else Shape((), 1))
         course = replace(course, deviance=constant.steady.cost - min(own.steady.cost, own.wandering.cost))
@@ -191,7 +191,7 @@ def unsettled(course: Course) -> Course:
     share = account.errors.signal_share(n) * (np.arange(n) <= min(MOST_COSINES, n // 6))
     smoothed = fft.idct(fft.dct(account.left / np.sqrt(series.information)) * share)
     shape = replace(account.shape, alternating=False)
-    course = replace(course, shape=shape, path=account.path + smoothed, drift="curved")
+    course = replace(course, shape=shape, path=account.path + smoothed, drift="curved", smooth=True)
 
     def unexplained(degree: int) -> float:
         left = search.account(replace(shape, degree=degree)).left

@@ -8,6 +8,7 @@ from scipy import optimize, special
 from gdpar.core.arrays import Array
 from gdpar.core.plan import Plan
 from gdpar.diagnostics import thresholds
+from gdpar.diagnostics.reg.course import Course
 from gdpar.diagnostics.reg.scores import Observed
 from gdpar.stats.dependence import Inflation, over_time, over_units
 from gdpar.stats.scan import Change, Scores, fit_change, scan
@@ -60,23 +61,24 @@ def scan_tests(scores: Scores, unit: Array | None, plan: Plan) -> list[Tested]:
         noise = max(squares - change.gain, 1e-6 * squares) / spare + 1e-300
         inflation = _inflation(direction, contrast, left, scores.time, unit, fitted, plan)
         share = thresholds.SCAN_SHARES[change.name] / total
-        ones = scores.x[:, 0]
-        of_level = bool((direction @ ones) ** 2 > (direction @ direction) * (ones @ ones) / 2)
+        of_level = change.columns == (0,)
+        if not of_level:
+            shift = fit_change(scores, replace(change, columns=(0,)))[1]
+            of_level = bool(shift @ shift > change.gain / 2)
         tests.append(Tested(change, share, change.gain / change.df / noise, spare, inflation, of_level))
     return sorted(tests, key=lambda test: (test.pvalue / test.share, -test.statistic))
 
 
-def beyond(observed: Observed, test: Tested, signal: Array, fitted: int, plan: Plan) -> Tested:
-    """The same test, with its noise measured once a `signal` of so many parameters is removed.
-    Further breaks would otherwise pass for serial correlation, and hide the first one."""
-    levels = observed.levels
-    direction, contrast = fit_change(levels, test.change)
-    left = levels.residual - levels.without_fit(observed.whiten_levels(signal))
-    spare = max(levels.df - fitted, 1)
-    chow = contrast @ contrast / test.change.df / (left @ left / spare + 1e-300)
-    unit = observed.model.sample.unit
-    inflation = _inflation(direction, contrast, left, levels.time, unit, 1 + fitted, plan)
-    return replace(test, chow=chow, spare=spare, inflation=inflation)
+def of_course(observed: Observed, test: Tested, direction: Array, course: Course, plan: Plan) -> float:
+    """The corrected p-value of a test for the whole course, whose breaks are all removed before
+    the noise is measured. Further breaks would pass for serial correlation, and hide the first."""
+    levels, whiten, unit = observed.levels, observed.whiten_levels, observed.model.sample.unit
+    contrast = levels.without_fit(whiten(direction * course.on(levels.time)))
+    left, fitted = levels.residual - contrast, course.shape.size + len(course.starts)
+    spare, size = max(levels.df - fitted, 1), max(course.account.shape.size, 1) * test.change.df
+    chow = contrast @ contrast / size / (left @ left / spare + 1e-300)
+    inflation = _inflation(whiten(direction), contrast, left, levels.time, unit, 1 + fitted, plan)
+    return replace(test, chow=chow, spare=spare, inflation=inflation).corrected
 
 
 def detectable_shift(observed: Observed, single: Tested, plan: Plan) -> float:

@@ -62,13 +62,15 @@ class Observed:
     """Those of the mean that are refitted along with any change."""
 
     @cached_property
-    def _residuals(self) -> Residuals:
-        return Residuals.of(self.model)
-
-    @cached_property
     def _signal(self) -> Array:
         signal = self.model.effect("mu", self.model.of_kind("mu", "regime"))
-        return np.asarray(signal - np.average(signal, weights=self._residuals.weight))
+        return np.asarray(signal - np.average(signal, weights=self.model.posterior.scale[0] ** -2))
+
+    @cached_property
+    def _residuals(self) -> Residuals:
+        """As one regime would have them."""
+        own = Residuals.of(self.model)
+        return replace(own, centre=own.centre - self._signal)
 
     @cached_property
     def x(self) -> Array:
@@ -89,13 +91,22 @@ class Observed:
 
     @cached_property
     def whiten_levels(self) -> Whitening:
-        """Until regimes are in the model, its spread over time mostly follows their distance from
-        the mean, and is ignored. After that, a quiet stretch still gets no more than the usual
-        weight: its edges would pass for breaks."""
-        spread = np.exp(self.model.effect("sigma", self.model.of_kind("sigma", "spread over time")))
-        most = 1.0 if self.model.of_kind("mu", "regime") else np.inf
-        undone = np.minimum(spread / np.sqrt(np.mean(spread**2)), most)
-        return replace(self.whiten, root=self.whiten.root * undone)
+        """Until regimes are in the model, a spread that moves slowly with time mostly follows their
+        distance from the mean, and is ignored. After that, a quiet stretch still gets no more than
+        the usual weight: its edges would pass for breaks."""
+        model, own = self.model, self._residuals
+        slow, spread = np.zeros(len(self.x)), np.exp(model.sample.outcome.log_spread)
+        for term in model.terms["sigma"]:
+            effect = model.effect("sigma", [term])
+            if np.mean(np.diff(effect) ** 2) < effect.var():
+                slow += effect
+            else:
+                spread = spread * np.exp(effect)
+        if model.of_kind("mu", "regime"):
+            spread = spread * np.maximum(np.exp(slow), np.sqrt(np.mean(np.exp(2 * slow))))
+        spread = np.hypot(spread * np.sqrt(np.mean((own.scale / spread) ** 2)), thresholds.WHOLE_SPREAD)
+        retained = 1.0 if model.sample.outcome.measured else own.retained
+        return replace(self.whiten, root=np.sqrt(retained) / spread)
 
     @cached_property
     def scores(self) -> Scores:
@@ -112,15 +123,17 @@ class Observed:
     @cached_property
     def levels(self) -> Scores:
         """With only isolated outliers pulled in, so that a large step keeps its edge: for dating."""
-        own = self._residuals
-        levels, bound = own.working + self._signal, thresholds.OUTLYING * own.scale / own.retained
+        own, outcome = Residuals.of(self.model), self.model.sample.outcome
+        residuals = outcome.value - own.centre if outcome.measured else own.working
+        levels, bound = residuals + self._signal, thresholds.OUTLYING * own.scale * own.law.spread
+        bound = bound if outcome.measured else bound / own.retained
 
         def middle(values: Array) -> Array:
             return ndimage.median_filter(values, 2 * thresholds.SHORTEST_REGIME - 1, mode="mirror")
 
         # A row is isolated if it is far both from its neighbours and from their fitted course.
         near = [middle(levels)]
-        near += [middle(own.working) + self._signal] if self._signal.any() else []
+        near += [middle(residuals) + self._signal] if self._signal.any() else []
         kept = np.clip(levels, np.min(near, axis=0) - bound, np.max(near, axis=0) + bound)
         return self._regression(kept, self.whiten_levels)
 

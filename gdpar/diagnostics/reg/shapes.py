@@ -80,16 +80,14 @@ class Account:
     steady: Errors
     wandering: Errors
     price: float
+    """Of the shape's own parameters."""
+    handicap: float
+    """What wandering errors must gain over steady ones. Below zero, they are presumed."""
 
     @property
     def errors(self) -> Errors:
-        """Steady only if they are shown to return to their mean."""
-        shown = self.steady.cost < self.wandering.cost - self.presumption
+        shown = self.steady.cost < self.wandering.cost + self.handicap
         return self.steady if shown else self.wandering
-
-    @property
-    def presumption(self) -> float:
-        return thresholds.WALK_PRESUMED * (self.wandering.v == 0)
 
     @property
     def cost(self) -> float:
@@ -109,6 +107,11 @@ class Search:
         """Of one coefficient."""
         return float(np.log(self.series.rows.sum()))
 
+    @property
+    def few_times(self) -> bool:
+        """Too few to tell a walk from a shape, so that the scans alone give the evidence."""
+        return len(self.series) < thresholds.FEWEST["individuals"]
+
     def columns(self, shape: Shape) -> Array:
         return shape.columns(self.series)
 
@@ -117,8 +120,11 @@ class Search:
             series, columns = self.series, self.columns(shape)
             coef, left = series.fit(columns)
             left = left / np.sqrt(series.information)
-            errors = self._errors(left, constant=shape == Shape())
-            self.known[shape] = Account(shape, columns @ coef, left, *errors, self._price_of(shape))
+            steady, wandering = self._errors(left, constant := shape == Shape())
+            handicap = -thresholds.WALK_PRESUMED * (wandering.v == 0) if constant else self.price
+            path = columns @ coef
+            price = self._price_of(shape, path, left)
+            self.known[shape] = Account(shape, path, left, steady, wandering, price, handicap)
         return self.known[shape]
 
     def _errors(self, left: Array, constant: bool) -> tuple[Errors, Errors]:
@@ -133,23 +139,28 @@ class Search:
         forms = [left, refitted, refitted * np.exp(np.log(root).mean()) / root]
         return family.fit(np.array(forms), self.price, least)
 
-    def _price_of(self, shape: Shape) -> float:
-        """Jumps beside a trend are two kinds of change, and pay for that as for a coefficient."""
-        jumps, cuts = sum("jump" in kink.kind for kink in shape.kinks), max(len(self.series) - 1, 1)
-        dates = len(shape.kinks) * np.log(cuts)
+    def _price_of(self, shape: Shape, path: Array, left: Array) -> float:
+        """Schwarz's price for each coefficient, and once more for having any trend or turn. A date
+        costs twice the log of the number of dates that could be told apart."""
+        series, count = self.series, len(shape.kinks)
+        jumps = np.array([kink.place for kink in shape.kinks if "jump" in kink.kind], int)
+        sharpness = (path[jumps] - path[jumps - 1]) ** 2 * series.information.mean()
+        blur = np.minimum(1 + 4 * np.mean(left**2) / (sharpness + 1e-300), 1 + len(series) / 10)
+        dates = count * np.log(max(len(series) - 1, 1)) - np.log(blur).sum()
         if shape.alternating:  # one choice among the sets of so many dates
-            dates -= special.gammaln(len(shape.kinks) + 1)
-        dates *= thresholds.BREAK_PRICE - 1
+            dates -= special.gammaln(count + 1)
         # A short series is overfitted by more than Schwarz's price (McQuarrie, 1999).
-        rows = self.series.rows.sum()
-        short = rows / max(rows - shape.size - len(shape.kinks) - 2, 1)
-        return float(dates + self.price * short * (shape.size + (0 < jumps < shape.size)))
+        short = series.rows.sum() / max(series.rows.sum() - shape.size - count - 2, 1)
+        coefficients = shape.size + (shape.size > len(jumps))
+        return float((thresholds.BREAK_PRICE - 1) * dates + self.price * short * coefficients)
 
     def cost(self, shape: Shape) -> float:
-        """A walk that noise hides can mimic any shape, so against shapes it pays for that twice."""
         found = self.account(shape)
-        wandering = found.wandering.cost + self.price * (found.wandering.v > 0) - found.presumption
-        return min(found.steady.cost, wandering) + found.price
+        if self.few_times:
+            return found.steady.cost + found.price
+        # A walk that noise hides can mimic any shape, so against shapes it pays twice for that.
+        handicap = self.price if found.wandering.v else found.handicap
+        return min(found.steady.cost, found.wandering.cost + handicap) + found.price
 
     def best(self, steps: list[list[int]], start: Shape) -> Shape:
         """Of the trends, the given divisions into levels, straight pieces, and a further start."""
@@ -159,7 +170,8 @@ class Search:
             trends += [Shape((), degree) for degree in range(1, min(4, len(self.series) // 3 + 1))]
             starts.append(min(self._straight(), key=self.cost, default=start))
         found = [*trends, *map(self.polished, dict.fromkeys(starts))]
-        return min([*found, *alternations([*found, *map(Shape.of, steps)])], key=self.cost)
+        pairs = [shape for shape in self.known if len(shape.kinks) == 2]
+        return min([*found, *alternations([*found, *pairs, *map(Shape.of, steps)])], key=self.cost)
 
     def _straight(self) -> Iterator[Shape]:
         lines, scores = Lines(self.series, self.fewest), self.account(Shape()).left
@@ -191,9 +203,11 @@ class Search:
         """For each kind of break, what one more would explain at each place where it could be."""
         before = np.append(0, np.cumsum(self.series.rows))
         edges = before[[0, *(kink.place for kink in shape.kinks), -1]]
+        if shape.kinks:  # a regime that the period cuts short may be half as long
+            edges[[0, -1]] += [-(self.fewest // 2), self.fewest // 2]
         after = np.searchsorted(edges, before[:-1], "right")
         room = np.minimum(before[:-1] - edges[after - 1], edges[after] - before[:-1])
-        return np.asarray(self.series.gains(self.columns(shape)) * (room >= self.fewest))
+        return np.asarray(self.series.gains(self.columns(shape)) * (room >= self.fewest) * (before[:-1] > 0))
 
 
 @dataclass(frozen=True)
