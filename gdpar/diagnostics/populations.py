@@ -51,7 +51,7 @@ class Division:
 
     labels: list[str]
     membership: Array
-    """Populations by rows. A stray row may belong to none."""
+    """Each row's population, or chances by population and row. A stray row may belong to none."""
     changed: tuple[int, ...] = ()
     """Which of the plain terms have a coefficient for each population."""
     by_unit: bool = False
@@ -66,10 +66,14 @@ class Division:
 def describe(evidence: Evidence, division: Division) -> list[Population]:
     """One joint fit, in which a row counts toward each population by its membership."""
     terms, table, k = evidence.regressors, evidence.table, len(division.labels)
-    label, rows = np.nonzero(division.membership > 1e-3)
+    likeliest = label = division.membership
+    rows, weights = np.arange(len(evidence)), np.ones(len(evidence))
+    if division.membership.ndim > 1:
+        label, rows = np.nonzero(division.membership > 1e-3)
+        likeliest, weights = likeliest.argmax(axis=0), likeliest[label, rows].astype(float)
     plain = np.flatnonzero(terms.penalty == 0)
     changed = plain[list(division.changed)]
-    own = [terms.x[rows][:, changed] * (label == j)[:, None] for j in range(1, k)]
+    own = [terms.x[rows][:, changed] * (label == j)[:, None] for j in range(1, k) if len(changed)]
     within = np.empty((len(rows), 0)) if division.within is None else division.within[rows]
     x = np.hstack([terms.x[rows], *own, within])
     if division.local is not None:
@@ -80,7 +84,6 @@ def describe(evidence: Evidence, division: Division) -> list[Population]:
     unit = None
     if table.unit:
         unit = renumber(table.unit.codes[rows] * k + label * division.by_unit)[1]
-    weights = division.membership[label, rows].astype(float)
     fit = solve(likelihood_of(evidence, rows, x, penalty, group=label, weights=weights, unit=unit))
     shared = fit.state[k : k + len(terms.penalty)]
     extra = fit.state[k + len(shared) : k + x.shape[1] - within.shape[1]].reshape(k - 1, len(changed))
@@ -89,10 +92,10 @@ def describe(evidence: Evidence, division: Division) -> list[Population]:
     shown = (
         changed if len(changed) else _moved(evidence, shared, np.diag(fit.covariance)[k:], plain)
     )
-    sizes = np.bincount(division.membership.argmax(axis=0), minlength=k)
-    populations = []
+    sizes = np.bincount(likeliest, minlength=k)
+    populations, spread = [], np.atleast_2d(np.cov(terms.x.T, bias=True)) if len(shared) else np.empty((0, 0))
     for j, name in enumerate(division.labels):
-        sampling = np.var(terms.x @ slopes[j]) / len(table.unit or table)
+        sampling = slopes[j] @ spread @ slopes[j] / len(table.unit or table)
         widened = np.broadcast_to(division.uncertainty, k)[j] ** 2 * fit.covariance[j, j]
         estimate, se = float(fit.state[j]), float(np.sqrt(widened + sampling))
         own_slopes = {

@@ -123,9 +123,6 @@ SALIENT = 0.03
 """The share of a path's whole variation that is worth a word: for a break in a wandering level,
 for a departure from a steady drift, and for unequal visits to one state."""
 
-SMOOTH_DF = 12.0
-"""A smoothing spline with fewer degrees of freedom is a drift, and one with more wanders."""
-
 FEWEST_CYCLES = 4
 """A season must come round this often. Fewer highs and lows are a course, and REG's to judge."""
 

@@ -1,14 +1,13 @@
 """Scans of the cumulative scores for a change: at one time, over an interval, or as a drift."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from gdpar.core.arrays import Array
+from gdpar.stats.scores import Scores
 
-CUTS = 80
 COARSE_CUTS = 12
 
 
@@ -42,61 +41,6 @@ class Change:
         rate = np.minimum(max(level - self.df + 1, 1) * self.steps / 2 * overshoot, 1)
         clumps = self.repeats * (1 + rate.prod(axis=1).sum())
         return float(-np.expm1(clumps * np.log1p(-min(pointwise, 1 - 1e-12))))
-
-
-@dataclass(frozen=True)
-class Scores:
-    """A regression of scores that are independent with equal variance if nothing changes."""
-
-    values: Array
-    x: Array
-    """Weighted columns. The first is the reference's."""
-    ridge: Array
-    tested: tuple[int, ...]
-    """The columns whose coefficients may change, the reference's first."""
-    time: Array
-    fewest: int
-    """The fewest rows that can make a regime."""
-
-    @cached_property
-    def inverse(self) -> Array:
-        gram = self.x.T @ self.x
-        return np.linalg.inv(gram + np.diag(self.ridge + 1e-10 * gram.diagonal() + 1e-300))
-
-    @cached_property
-    def df(self) -> float:
-        """The residual degrees of freedom."""
-        return float(len(self.x) - np.sum(1 - self.ridge * self.inverse.diagonal()))
-
-    def without_fit(self, values: Array) -> Array:
-        return np.asarray(values - self.x @ (self.inverse @ (self.x.T @ values)))
-
-    @cached_property
-    def residual(self) -> Array:
-        return self.without_fit(self.values)
-
-    @cached_property
-    def cuts(self) -> Array:
-        """Row positions that fall between distinct times, densest near both ends."""
-        n = len(self.values)
-        near = np.geomspace(self.fewest, max(n / CUTS * 4, self.fewest), 12 + n // 50_000)
-        wanted = (
-            np.concatenate([near, np.linspace(0, n, CUTS), n - near]).astype(int).clip(0, n - 1)
-        )
-        sides = [np.searchsorted(self.time, self.time[wanted], side) for side in ("left", "right")]
-        cuts = np.where(wanted - sides[0] <= sides[1] - wanted, *sides)
-        inside = (cuts >= self.fewest) & (cuts <= n - self.fewest)
-        return np.unique(np.concatenate([[0, n], cuts[inside]]))
-
-    @cached_property
-    def cumulative(self) -> tuple[Array, Array]:
-        """Up to each cut: the tested columns' scores, and their products with all columns."""
-        x, cuts, q = self.x, self.cuts, len(self.tested)
-        scores, products = np.zeros((len(cuts), q)), np.zeros((len(cuts), q, x.shape[1]))
-        for k, (a, b) in enumerate(zip(cuts[:-1], cuts[1:]), 1):  # noqa: RUF007
-            own = x[a:b, self.tested]
-            scores[k], products[k] = self.residual[a:b] @ own, own.T @ x[a:b]
-        return scores.cumsum(axis=0), products.cumsum(axis=0)
 
 
 def scan(scores: Scores) -> list[Change]:
@@ -151,22 +95,42 @@ def _one_column(
     first, second = _long_enough(scores, first, second, scores.fewest * (1 + (columns[0] > 0)))
     if not len(first):
         return None
-    sums, products = (part[:, columns] for part in scores.cumulative)
     places = np.array(scores.tested)[columns]
-    own = products[:, np.arange(len(columns)), places]
-    # What the pooled fit absorbs of each span, through one Gram matrix of the cumulative sums.
-    by_column = products.transpose(1, 0, 2)
-    gram = by_column @ scores.inverse @ by_column.transpose(0, 2, 1)
-    absorbed = (gram[:, second, second] + gram[:, first, first] - 2 * gram[:, first, second]).T
-    variance = own[second] - own[first] - absorbed
-    usable = variance > 1e-5 * own[-1] * min(1, 1000 / len(scores.x))
+    sums, own, gram = _sums(scores, columns, places)
+
+    def variance(first: Array, second: Array) -> Array:
+        absorbed = gram[:, second, second] + gram[:, first, first] - 2 * gram[:, first, second]
+        return np.asarray(own[second] - own[first] - absorbed.T)
+
+    spans = variance(first, second)
+    usable = spans > 1e-5 * own[-1] * min(1, 1000 / len(scores.x))
     if not usable.any():
         return None
-    gain = np.where(usable, (sums[second] - sums[first]) ** 2 / np.where(usable, variance, 1), 0)
+    gain = np.where(usable, (sums[second] - sums[first]) ** 2 / np.where(usable, spans, 1), 0)
     at, column = np.unravel_index(np.argmax(gain), gain.shape)
     start, stop = scores.cuts[[first[at], second[at]]]
     steps = _steps(scores, first, second)
+    if columns == [0]:
+        # Where unit effects or time terms take up the slow part, the statistic forgets faster.
+        moves = [variance(end - 1, end) for end in (first, second) if np.ptp(end)]
+        exact = np.hstack([steps[:, :0], *moves]) / np.maximum(spans, 1e-300) if moves else steps
+        steps = np.clip(exact, steps, np.maximum(steps, 2))[usable[:, 0]] if moves else steps
     return Change(name, start, stop, (int(places[column]),), gain.max(), 1, steps, len(columns))
+
+
+def _sums(scores: Scores, columns: list[int], places: Array) -> tuple[Array, Array, Array]:
+    """Up to each cut, each column's score and information. Then, by column, the Gram matrix of
+    what the pooled fit absorbs of them."""
+    if columns == [0] and scores.whiten.unit is not None:
+        # Units that enter at different times show a shift mostly within those that span it.
+        series = scores.series(scores.raw[:, 0], scores.cuts[:-1])
+        parts = np.column_stack([series.score, series.information, series.cross])
+        before = np.insert(parts.cumsum(axis=0), 0, 0, axis=0)
+        return before[:, :1], before[:, 1:2], (before[:, 2:] @ before[:, 2:].T)[None]
+    sums, products = (part[:, columns] for part in scores.cumulative)
+    by_column = products.transpose(1, 0, 2)
+    gram = by_column @ scores.inverse @ by_column.transpose(0, 2, 1)
+    return sums, products[:, np.arange(len(columns)), places], gram
 
 
 def _all_columns(scores: Scores, name: str, first: Array, second: Array) -> Change | None:
@@ -191,7 +155,7 @@ def _all_columns(scores: Scores, name: str, first: Array, second: Array) -> Chan
 
 
 def drift_column(scores: Scores) -> Array:
-    return np.asarray(scores.x[:, 0] * (scores.time / scores.time[-1] - 0.5))
+    return scores.whiten(scores.at - scores.at.mean())
 
 
 def _drift(scores: Scores) -> Change | None:
@@ -205,12 +169,13 @@ def _drift(scores: Scores) -> Change | None:
 
 
 def fit_change(scores: Scores, change: Change) -> tuple[Array, Array]:
-    """What the change adds to each row's score while it is in force, with a mean square of 1, and
-    the part of the fitted change that the pooled fit cannot absorb."""
-    columns = scores.x[:, change.columns]
+    """The combination of columns whose coefficient changes, with a mean square of 1, and the part
+    of the fitted change that the pooled fit cannot absorb. The first is not whitened."""
+    columns = scores.raw[:, change.columns]
     inside = np.zeros_like(columns)
     inside[change.start : change.stop] = columns[change.start : change.stop]
-    new = scores.without_fit(drift_column(scores)[:, None] if change.drift else inside)
+    inside = drift_column(scores)[:, None] if change.drift else scores.whiten(inside)
+    new = scores.without_fit(inside)
     gram = new.T @ new + np.diag(1e-6 * np.sum(inside**2, axis=0) + 1e-300)
     coef = np.linalg.solve(gram, scores.residual @ new)
     direction = columns @ coef

@@ -8,6 +8,7 @@ from gdpar.core.arrays import Array
 from gdpar.stats.series import Series
 
 LEVEL_BLOCKS, LINE_BLOCKS = 2000, 150
+MOST_BREAKS = 1000
 
 
 def pelt(levels: Array, penalty: float, fewest: int) -> Array:
@@ -26,21 +27,28 @@ def steps_in(series: Series, fewest: int) -> Iterator[list[int]]:
     squares = np.diff(series.score / np.sqrt(series.information)) ** 2
     noise = max(series.noise, np.median(squares), squares.mean() / 1000) + 1e-300
     penalty = 2 * np.log(len(series) + 7) * noise
-    starts, levels, information = series.blocks(LEVEL_BLOCKS)
-    size = max(1, round(fewest * len(starts) / series.rows.sum()))
-    places = starts[pelt(levels * np.sqrt(information.mean()), penalty, size)].tolist()
+    places = _first_guess(series, LEVEL_BLOCKS, penalty, fewest)
+    # Short pieces need finer blocks. PELT is quick on them, but not where breaks are few.
+    if len(series) > LEVEL_BLOCKS and len(places) > LEVEL_BLOCKS / 20:
+        places = _first_guess(series, 5 * LEVEL_BLOCKS, penalty, fewest)
     edges, steps = [0, *places, len(series)], _Steps(series, fewest)
     gains = [np.inf] * len(edges)
     for k in 2 * [*range(1, len(edges) - 1)]:
         edges[k], gains[k] = steps.best(edges[k - 1], edges[k + 1], edges[k])
     while len(edges) > 2:
-        if min(gains) >= penalty:
+        if min(gains) >= penalty and len(edges) <= MOST_BREAKS:
             yield edges[1:-1]
             penalty = max(3 * penalty, 1.01 * min(gains))
-        weakest = int(np.argmin(gains))
+        weakest = gains.index(min(gains))
         del edges[weakest], gains[weakest]
         for k in {weakest - 1, weakest} - {0, len(edges) - 1}:
             edges[k], gains[k] = steps.best(edges[k - 1], edges[k + 1], edges[k])
+
+
+def _first_guess(series: Series, blocks: int, penalty: float, fewest: int) -> list[int]:
+    starts, levels, information = series.blocks(blocks)
+    size = max(1, round(fewest * len(starts) / series.rows.sum()))
+    return list(starts[pelt(levels * np.sqrt(information.mean()), penalty, size)].tolist())
 
 
 class _Steps:
@@ -55,7 +63,7 @@ class _Steps:
         spread = np.maximum(information * (1 - information / whole[1]), 1e-12 * whole[1])
         gains = (score - information * whole[0] / whole[1]) ** 2 / spread
         gains *= np.minimum(rows, whole[2] - rows) >= self.fewest
-        return (low + 1 + int(gains.argmax()), gains.max()) if gains.any() else (otherwise, 0.0)
+        return (low + 1 + int(gains.argmax()), float(gains.max())) if gains.any() else (otherwise, 0.0)
 
 
 class Lines:

@@ -40,6 +40,17 @@ class Series:
         coef = inverse @ (self.score @ columns)
         return coef, self.score - response @ coef
 
+    def fit_levels(self, places: list[int]) -> tuple[Array, Array]:
+        """The path with a new level at each place, and the scores that it leaves. Woodbury's
+        identity keeps the cost linear in the number of places."""
+        starts = [0, *places]
+        information = np.add.reduceat(self.information, starts) * (1 + 1e-9)
+        own, cross = np.add.reduceat(self.score, starts), np.add.reduceat(self.cross, starts)
+        scaled = cross / information[:, None]
+        inner = np.linalg.solve(np.eye(cross.shape[1]) - cross.T @ scaled, own @ scaled)
+        path = np.repeat(own / information + scaled @ inner, np.diff([*starts, len(self)]))
+        return path, self.score - self.response(path)
+
     def _inverse(self, columns: Array) -> tuple[Array, Array]:
         """A faint ridge drops the columns that the model's own terms span."""
         response, faint = self.response(columns), 1e-8 * self.information @ columns**2 + 1e-300

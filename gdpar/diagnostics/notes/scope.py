@@ -15,7 +15,7 @@ def scope_notes(
         return clear and condition.verdict == Verdict.PASS
 
     texts, rows = {}, readings[0].view
-    if without_size(hom):
+    if without_size(hom) and any(r.classes and r.classes.separation > 1 for r in readings):
         texts["lumps"] = "The deviations have lumps, but too small or too close to be classes."
     if reg.verdict == Verdict.PASS and reg.size:
         texts["slight"] = (

@@ -15,6 +15,7 @@ from gdpar.diagnostics.reg.scores import Observed
 from gdpar.diagnostics.reg.shapes import MOST_POLISHED
 from gdpar.diagnostics.verdict import evidence_grade, size_grade
 from gdpar.stats.dependence import over_time
+from gdpar.stats.scan import fit_change
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Timeline:
 
 def find_regimes(observed: Observed | None, plan: Plan) -> Timeline | None:
     """None if time cannot be divided, or the model's terms leave nothing free to change."""
-    if not observed or not (tests := scan_tests(observed.scores, observed.model.sample.unit, plan)):
+    if not observed or not (tests := scan_tests(observed.scores, plan)):
         return None
     found: list[Timeline] = []
     for test in _leads(observed, tests, plan):
@@ -93,8 +94,8 @@ def _leads(observed: Observed, tests: list[Tested], plan: Plan) -> list[Tested]:
 def _followed(observed: Observed, tests: list[Tested], test: Tested, plan: Plan) -> Timeline:
     """The course of one scan's coefficient, and the evidence for it."""
     change, level = test.change, test.of_level
-    direction = observed.x[:, 0] if level else _direction(observed, test)
-    course = trace_course(observed, direction, change, level)
+    direction = observed.x[:, 0] if level else fit_change(observed.levels, change)[0]
+    course = trace_course(observed.levels, direction, change, level)
     pvalue = min(other.corrected for other in tests if other.of_level == level)
     pvalue = max(pvalue, test.by_likelihood(course.deviance))
     # The reciprocal of a Bayes factor is a p-value too, by Markov's inequality.
@@ -102,7 +103,7 @@ def _followed(observed: Observed, tests: list[Tested], test: Tested, plan: Plan)
     if course.smooth:
         pvalue = odds
     elif odds < pvalue:
-        pvalue = min(pvalue, max(odds, of_course(observed, test, direction, course, plan)))
+        pvalue = min(pvalue, max(odds, of_course(observed.levels, test, direction, course, plan)))
     grade = evidence_grade(pvalue, plan)
     # A level that is not shown to return to its mean is never a Pass.
     if level and grade < 0 and (course.smooth or course.as_constant().account.errors.wanders):
@@ -112,19 +113,9 @@ def _followed(observed: Observed, tests: list[Tested], test: Tested, plan: Plan)
     return Timeline(observed, tests, pvalue, grade, regimes if grade >= 0 else None)
 
 
-def _direction(observed: Observed, test: Tested) -> Array:
-    """The combination of columns whose coefficient the scan found to change."""
-    change = test.change
-    x = observed.x[:, change.columns]
-    inside = np.zeros_like(x)
-    inside[change.start : change.stop] = x[change.start : change.stop]
-    direction = x @ _fit(observed, inside)[0]
-    return np.asarray(direction / (np.sqrt(np.mean(direction**2)) + 1e-300))
-
-
 def _fit(observed: Observed, columns: Array) -> tuple[Array, Array]:
     """The coefficients of further columns, and their covariance for scores of unit variance."""
-    levels, whitened = observed.levels, observed.whiten_levels(columns)
+    levels, whitened = observed.levels, observed.levels.whiten(columns)
     gram = whitened.T @ levels.without_fit(whitened)
     inverse = np.linalg.inv(gram + np.diag(1e-8 * np.sum(whitened**2, axis=0) + 1e-12))
     return inverse @ (levels.residual @ whitened), inverse

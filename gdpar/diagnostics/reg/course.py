@@ -10,7 +10,6 @@ from scipy import fft, special
 from gdpar.core.arrays import Array
 from gdpar.core.records import DriftKind, Pattern
 from gdpar.diagnostics import thresholds
-from gdpar.diagnostics.reg.scores import MOST_CELLS_WITH_UNITS, Observed
 from gdpar.diagnostics.reg.shapes import (
     KINDS,
     MOST_POLISHED,
@@ -21,6 +20,7 @@ from gdpar.diagnostics.reg.shapes import (
     Shape,
 )
 from gdpar.stats.scan import Change
+from gdpar.stats.scores import MOST_CELLS_WITH_UNITS, Scores
 from gdpar.stats.segmentation import steps_in
 from gdpar.stats.series import Series
 
@@ -82,7 +82,7 @@ class Course:
         own = np.arange(len(places))
         if self.smooth or any(kink.kind != "jump" for kink in self.shape.kinks):
             return own
-        jumps = series.fit(self.search.columns(self.shape))[0][self.shape.degree :]
+        jumps = np.diff(self.search.account(self.shape).path)[np.array(places[1:], int) - 1]
         levels, weight = np.append(0, np.cumsum(jumps)), np.add.reduceat(series.information, places)
         ordered = np.sort(levels)
         widest = ordered[1:][np.argsort(-np.diff(ordered))[:8]]
@@ -117,9 +117,10 @@ class Course:
     @property
     def variance(self) -> float:
         """The long-run variance of what the shape leaves, to first order."""
-        left = self.search.account(self.shape).left
+        account = self.search.account(self.shape)
+        left = account.left
         squares = left @ left + 1e-300
-        correlation = np.clip(left[1:] @ left[:-1] / squares, 0, 0.98)
+        correlation = np.clip(left[1:] @ left[:-1] / squares, 0, 0.98 * (account.steady.r > 0))
         plain = max(squares / max(len(left) - 1 - self.shape.size, 1), self.series.noise)
         return float(plain * (1 + correlation) / (1 - correlation)) + 1e-300
 
@@ -148,19 +149,20 @@ class Course:
         return np.asarray(local.gains(line)[KINDS.index(kink.kind)])
 
 
-def trace_course(observed: Observed, direction: Array, change: Change, level: bool) -> Course:
+def trace_course(levels: Scores, direction: Array, change: Change, level: bool) -> Course:
     """The best account of the coefficient whose column is `direction`. `change` is a scan's own
     guess. Only the `level` may drift or turn."""
-    fewest, time = observed.scores.fewest, observed.scores.time
+    fewest, time = levels.fewest, levels.time
     dates = np.flatnonzero(np.diff(time, prepend=-1))
-    steps = [dates[places] for places in steps_in(observed.series(direction, dates, False), fewest)]
+    steps = [dates[places] for places in steps_in(levels.series(direction, dates, False), fewest)]
     ends = [] if change.drift else [row for row in (change.start, change.stop) if row < len(time)]
     # Many times are merged into cells, which stay fine around every likely break.
     likely = np.searchsorted(dates, np.concatenate([ends, *steps]))
     near = np.add.outer(likely, NEAR if len(np.unique(likely)) < 3 * MOST_POLISHED else 0)
-    most = MOST_CELLS if observed.model.sample.unit is None else MOST_CELLS_WITH_UNITS // 3
-    cells = np.union1d(observed.cells(direction, most), dates[near.clip(0, len(dates) - 1)])
-    series = observed.series(direction, cells)
+    most = MOST_CELLS if levels.whiten.unit is None else MOST_CELLS_WITH_UNITS // 3
+    most = max([most, *(10 * len(rows) for rows in steps)])
+    cells = np.union1d(levels.cells(direction, most), dates[near.clip(0, len(dates) - 1)])
+    series = levels.series(direction, cells)
     guess, *options = (np.searchsorted(cells, rows).tolist() for rows in (ends, *steps))
     search = Search(series, fewest, KINDS if level else KINDS[:1])
     account, constant = search.account(search.best(options, Shape.of(guess))), search.account(Shape())
@@ -197,7 +199,8 @@ def unsettled(course: Course) -> Course:
         left = search.account(replace(shape, degree=degree)).left
         return float(left @ left / np.sum(search.account(Shape()).left ** 2))
 
-    if account.errors.s == 1 and account.errors.signal_share(n).sum() < thresholds.SMOOTH_DF:
+    df = account.errors.signal_share(n).sum()
+    if df < 2 + np.sqrt(n) and (account.errors.s == 1 or unexplained(3) < thresholds.SALIENT):
         return course
     if unexplained(1) < thresholds.SALIENT and not account.shape.kinks:
         return replace(course, drift="steady")

@@ -11,7 +11,8 @@ from gdpar.diagnostics import thresholds
 from gdpar.diagnostics.reg.course import Course
 from gdpar.diagnostics.reg.scores import Observed
 from gdpar.stats.dependence import Inflation, over_time, over_units
-from gdpar.stats.scan import Change, Scores, fit_change, scan
+from gdpar.stats.scan import Change, fit_change, scan
+from gdpar.stats.scores import Scores
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Tested:
         return replace(self, inflation=Inflation()).corrected
 
 
-def scan_tests(scores: Scores, unit: Array | None, plan: Plan) -> list[Tested]:
+def scan_tests(scores: Scores, plan: Plan) -> list[Tested]:
     """Every scan's strongest change with its p-value, the most telling first."""
     changes, tests = scan(scores), []
     total = sum(thresholds.SCAN_SHARES[change.name] for change in changes)
@@ -59,7 +60,7 @@ def scan_tests(scores: Scores, unit: Array | None, plan: Plan) -> list[Tested]:
         left, fitted = scores.residual - contrast, 2 + (change.stop < len(contrast))
         spare, squares = max(scores.df - change.df, 1), float(scores.residual @ scores.values)
         noise = max(squares - change.gain, 1e-6 * squares) / spare + 1e-300
-        inflation = _inflation(direction, contrast, left, scores.time, unit, fitted, plan)
+        inflation = _inflation(scores, direction, contrast, left, fitted, plan)
         share = thresholds.SCAN_SHARES[change.name] / total
         of_level = change.columns == (0,)
         if not of_level:
@@ -69,15 +70,14 @@ def scan_tests(scores: Scores, unit: Array | None, plan: Plan) -> list[Tested]:
     return sorted(tests, key=lambda test: (test.pvalue / test.share, -test.statistic))
 
 
-def of_course(observed: Observed, test: Tested, direction: Array, course: Course, plan: Plan) -> float:
+def of_course(levels: Scores, test: Tested, direction: Array, course: Course, plan: Plan) -> float:
     """The corrected p-value of a test for the whole course, whose breaks are all removed before
     the noise is measured. Further breaks would pass for serial correlation, and hide the first."""
-    levels, whiten, unit = observed.levels, observed.whiten_levels, observed.model.sample.unit
-    contrast = levels.without_fit(whiten(direction * course.on(levels.time)))
+    contrast = levels.without_fit(levels.whiten(direction * course.on(levels.time)))
     left, fitted = levels.residual - contrast, course.shape.size + len(course.starts)
     spare, size = max(levels.df - fitted, 1), max(course.account.shape.size, 1) * test.change.df
     chow = contrast @ contrast / size / (left @ left / spare + 1e-300)
-    inflation = _inflation(whiten(direction), contrast, left, levels.time, unit, 1 + fitted, plan)
+    inflation = _inflation(levels, direction, contrast, left, 1 + fitted, plan)
     return replace(test, chow=chow, spare=spare, inflation=inflation).corrected
 
 
@@ -87,11 +87,10 @@ def detectable_shift(observed: Observed, single: Tested, plan: Plan) -> float:
     scores, column = observed.scores, observed.x[:, single.change.columns[0]]
     n = len(column)
     later = np.arange(n) >= min(scores.cuts[1:-1], key=lambda cut: abs(2 * cut - n))
-    midway = observed.whiten(later * column / np.sqrt(np.mean(column**2)))
+    midway = scores.whiten(later * column / np.sqrt(np.mean(column**2)))
     contrast = scores.without_fit(midway)
     left = scores.residual - contrast * (contrast @ scores.residual) / (contrast @ contrast + 1e-300)
-    direction, unit = scores.x[:, single.change.columns[0]], observed.model.sample.unit
-    inflation = _inflation(direction, contrast, left, scores.time, unit, 2, plan)
+    inflation = _inflation(scores, column, contrast, left, 2, plan)
     level = plan.fail_level * single.share
     tail = np.exp(optimize.brentq(lambda t: single.change.pvalue(np.exp(t)) - level, -80, 0, xtol=0.01))
     df = min(inflation.df, single.spare)
@@ -101,16 +100,11 @@ def detectable_shift(observed: Observed, single: Tested, plan: Plan) -> float:
 
 
 def _inflation(
-    direction: Array,
-    contrast: Array,
-    left: Array,
-    time: Array,
-    unit: Array | None,
-    levels: int,
-    plan: Plan,
+    scores: Scores, direction: Array, contrast: Array, left: Array, levels: int, plan: Plan
 ) -> Inflation:
     """The larger of the inflations by time and by unit, times White's for unequal variance."""
-    inflation, weights = over_time(direction * left, time, plan.alpha, levels), contrast**2
+    unit, weights = scores.whiten.unit, contrast**2
+    inflation = over_time(direction * scores.whiten.scores(left), scores.time, plan.alpha, levels)
     uneven = weights @ left**2 / (weights.sum() * np.mean(left**2) + 1e-300)
     inflation = replace(inflation, factor=inflation.factor * max(uneven, 1.0))
     if unit is None:

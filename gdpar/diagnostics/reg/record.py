@@ -118,7 +118,7 @@ def _divided(evidence: Evidence, time: Coded, regimes: Regimes, record: Reg) -> 
     moving = course.drift is not None or record.pattern == "turn"
     division = Division(
         names,
-        labels == np.arange(len(names))[:, None],
+        labels,
         tuple(column - 1 for column in regimes.changed[1:]),
         local=_unsupported(evidence, time, labels),
         within=course.columns(time.codes, merged=True) if moving else None,
@@ -150,10 +150,9 @@ def _bocpd(timeline: Timeline) -> tuple[Array, Array]:
             moves[[kink.place for kink in course.shape.kinks]] = 0
             series = replace(series, score=series.score - series.response(np.cumsum(moves)))
     else:
-        observed, most = timeline.observed, 30
-        ones = observed.x[:, 0]
-        series = observed.series(ones, observed.cells(ones, most), refit=False)
-        variance = timeline.tests[0].inflation.factor * np.mean(observed.levels.residual**2)
+        scores, most = timeline.observed.scores, 30
+        series = scores.series(scores.raw[:, 0], scores.cells(scores.raw[:, 0], most), refit=False)
+        variance = timeline.tests[0].inflation.factor * np.mean(scores.residual**2)
     starts, levels, information = series.blocks(most)
     levels = (levels - np.average(levels, weights=information)) / np.sqrt(variance + 1e-300)
     signal = float(np.mean(levels**2 - 1 / information))

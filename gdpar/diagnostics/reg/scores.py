@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import ndimage
 
 from gdpar.core.arrays import Array
 from gdpar.diagnostics import thresholds
@@ -12,45 +12,7 @@ from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.residuals import Residuals
 from gdpar.diagnostics.null.sample import Sample
 from gdpar.diagnostics.null.terms import Term
-from gdpar.stats.scan import Scores
-from gdpar.stats.series import Series, even_runs
-
-MOST_CELLS_WITH_UNITS = 600
-
-
-@dataclass(frozen=True)
-class Whitening:
-    """Generalised least squares: each row is scaled to unit variance, after taking out the share of
-    its unit's mean that leaves rows uncorrelated."""
-
-    root: Array
-    unit: Array | None
-    unit_sd: float
-
-    @cached_property
-    def _information(self) -> Array:
-        return np.bincount(np.asarray(self.unit), self.root**2) + 1e-300
-
-    def __call__(self, values: Array) -> Array:
-        if self.unit is None:
-            return np.asarray(values.T * self.root).T
-        if values.ndim > 1:
-            return np.column_stack([self(column) for column in values.T])
-        share = (1 - (1 + self.unit_sd**2 * self._information) ** -0.5) / self._information
-        means = share * np.bincount(self.unit, self.root**2 * values)
-        return np.asarray((values - means[self.unit]) * self.root)
-
-    def scores(self, whitened: Array) -> Array:
-        """The transposed map: from whitened residuals to each row's score for its own mean."""
-        return np.asarray(self((whitened.T / self.root).T).T * self.root).T
-
-    def by_units(self, direction: Array, cell: Array) -> Array:
-        """A root of the information about each cell's coefficient that the unit effects take."""
-        assert self.unit is not None
-        posterior = self.unit_sd / np.sqrt(1 + self.unit_sd**2 * self._information)
-        shared = sparse.csr_array((direction * self.root**2 * posterior[self.unit], (cell, self.unit)))
-        values, vectors = np.linalg.eigh((shared @ shared.T).toarray())
-        return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))[:, values > 1e-9 * values[-1]]
+from gdpar.stats.scores import Scores, Whitening
 
 
 @dataclass(frozen=True)
@@ -147,7 +109,7 @@ class Observed:
         ridge = np.concatenate([[0.0], *(model.penalty["mu", term] for term in self.terms)])
         shortest = thresholds.SHORTEST_REGIME
         fewest = max(int(min(shortest / self._residuals.retained.mean(), len(values) / 3)), shortest)
-        return Scores(whiten(values), whiten(self.x), ridge, self._tested, sample.time, fewest)
+        return Scores(whiten(values), self.x, whiten, ridge, self._tested, sample.time, np.asarray(sample.at), fewest)
 
     @cached_property
     def _tested(self) -> tuple[int, ...]:
@@ -159,33 +121,6 @@ class Observed:
             own = np.asarray(sample.unit)[sample.plain[:, j] > sample.plain[:, j].min()]
             slopes[j] = len(own) and np.ptp(own) > 0
         return (0, *(1 + np.flatnonzero(slopes)).tolist())
-
-    def series(self, direction: Array, starts: Array, refit: bool = True) -> Series:
-        """Of the coefficient of `direction`, in cells that begin at the given rows. Without
-        `refit`, the model's terms are taken as known, which is far quicker."""
-        levels, whiten, at = self.levels, self.whiten_levels, np.asarray(self.model.sample.at)
-
-        def total(values: Array) -> Array:
-            return np.asarray(np.add.reduceat(values, starts))
-
-        weighted, rows = direction * whiten.root, np.diff(starts, append=len(at))
-        information, cross = total(weighted**2) + 1e-300, np.empty((len(starts), 0))
-        if refit:
-            values, vectors = np.linalg.eigh(levels.inverse)
-            cross = total(direction[:, None] * whiten.scores(levels.x)) @ (vectors * np.abs(values) ** 0.5)
-        if refit and whiten.unit is not None and len(starts) <= MOST_CELLS_WITH_UNITS:
-            cell = np.repeat(np.arange(len(starts)), rows)
-            cross = np.hstack([cross, whiten.by_units(direction, cell)])
-        within = levels.residual @ levels.residual - np.sum(total(weighted * levels.residual) ** 2 / information)
-        spare = len(at) - len(starts)
-        noise = max(within, 0) / spare if spare >= thresholds.FEWEST["spare"] else 0.0
-        score = total(direction * whiten.scores(levels.residual))
-        return Series(levels.time[starts], total(at) / rows, score, information, rows, cross, noise)
-
-    def cells(self, direction: Array, most: int) -> Array:
-        """The first rows of at most so many runs of whole times, with about equal information."""
-        starts = np.flatnonzero(np.diff(self.scores.time, prepend=-1))
-        return np.asarray(starts[even_runs(np.add.reduceat(direction**2, starts), most)])
 
 
 def observe(model: Model, whole: Sample) -> Observed | None:

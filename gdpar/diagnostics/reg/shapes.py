@@ -117,15 +117,19 @@ class Search:
 
     def account(self, shape: Shape) -> Account:
         if shape not in self.known:
-            series, columns = self.series, self.columns(shape)
-            coef, left = series.fit(columns)
-            left = left / np.sqrt(series.information)
+            path, left = self._fit(shape)
+            left = left / np.sqrt(self.series.information)
             steady, wandering = self._errors(left, constant := shape == Shape())
             handicap = -thresholds.WALK_PRESUMED * (wandering.v == 0) if constant else self.price
-            path = columns @ coef
             price = self._price_of(shape, path, left)
             self.known[shape] = Account(shape, path, left, steady, wandering, price, handicap)
         return self.known[shape]
+
+    def _fit(self, shape: Shape) -> tuple[Array, Array]:
+        if len(shape.kinks) > MOST_POLISHED and shape == Shape.of(k.place for k in shape.kinks):
+            return self.series.fit_levels([kink.place for kink in shape.kinks])
+        coef, left = self.series.fit(columns := self.columns(shape))
+        return columns @ coef, left
 
     def _errors(self, left: Array, constant: bool) -> tuple[Errors, Errors]:
         """Only beside a constant may steady errors be more persistent than the period can show."""
