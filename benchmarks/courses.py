@@ -87,7 +87,10 @@ def main():
             for times in args.times:
                 counted, said = zip(*parallel(delayed(outcome)(name, times, s) for s in seeds))
                 raised += sum(text.startswith("raised") for text in said)
-                cells.append(rate(counted) + f" {pd.Series(said).value_counts().head().to_dict()}" * args.verbose)
+                cells.append(
+                    rate(counted)
+                    + f" {pd.Series(said).value_counts().head().to_dict()}" * args.verbose
+                )
             title = f"Named rightly: {name}" if name in KINDS else f"Invalid at correlation {name}"
             print(f"| {title} | " + " | ".join(cells) + " |", flush=True)
     print(f"\n{raised} runs raised an error.")

@@ -38,7 +38,37 @@ def beta_outcome(rng, theta, precision=20):
     return rng.beta(precision * expit(theta), precision * expit(-theta))
 
 
+def years(rng, slope=0.0):
+    """Fifty units by ten years, each with an effect of its own."""
+    d = panel(rng, 50, 10)
+    d["t"] %= 10
+    d["x"] = d.x1 + rng.normal(size=50)[d.id]
+    effects = 2 * rng.normal(size=50)[d.id] + rng.normal(size=10)[d.t]
+    late = (d.t >= 5).to_numpy()
+    y = (1 + slope * late) * d.x + effects + noise(rng, d)
+    return Case(d.assign(y=y), "y ~ x + C(t)", options=UNITS, truth=late if slope else None)
+
+
+def staggered(rng, shift=0.0):
+    """Units that stay for five of thirty dates."""
+    d = panel(rng, 200, 5)
+    d["t"] = d.t % 5 + rng.integers(0, 26, 200)[d.id]
+    late = (d.t >= 15).to_numpy()
+    extra = 2 * rng.normal(size=200)[d.id] + shift * late
+    return gaussian_case(rng, d, extra, options=UNITS, truth=late if shift else None)
+
+
 # ---- the model is right
+
+
+@scenario("valid")
+def year_effects(rng):
+    return years(rng)
+
+
+@scenario("valid")
+def staggered_entry(rng):
+    return staggered(rng)
 
 
 @scenario("valid")
@@ -102,6 +132,12 @@ def only_factors(rng):
 
 
 # ---- one population, one regime, imperfect model
+
+
+@scenario("misfit")
+def omitted_seasons(rng):
+    d = frame(rng)
+    return gaussian_case(rng, d, 2.0 * (d.t % 7 > 4) + 2 * np.sin(2 * np.pi * d.t / 130))
 
 
 @scenario("misfit")
@@ -286,6 +322,26 @@ def units_with_two_slopes(rng):
 
 
 # ---- regime change
+
+
+@scenario("REG")
+def slope_under_year_effects(rng):
+    return years(rng, 0.45)
+
+
+@scenario("REG")
+def shift_under_staggered_entry(rng):
+    return staggered(rng, 1.1)
+
+
+@scenario("REG")
+def slope_between_three_dates(rng):
+    d = panel(rng, 250, 3)
+    d["t"] %= 3
+    z = (d.t == 2).to_numpy()
+    return gaussian_case(
+        rng, d, rng.normal(size=250)[d.id] + 0.7 * z * d.x1, options=UNITS, truth=z
+    )
 
 
 @scenario("REG")

@@ -52,7 +52,12 @@ def judge(kind, case, seed, **settings):
         return Run(report.verdict == "invalid" or bool(untested), alarmed, text=text)
     if {name for name, verdict in verdicts.items() if verdict == "fail"} != violated(kind):
         return Run(alarmed=alarmed, text=text)
-    if case.truth is None or report.conditions[kind].labels is None:
+    if case.truth is None:
         return Run(False, text=text)
+    if report.conditions[kind].labels is None:
+        return Run(False, agreement=0.0, text=text)
     found = pd.factorize(report.conditions[kind].labels.reindex(case.data.index))[0]
+    if kind == "REG":  # recurring states share their labels
+        starts = [each.time for each in report.reg.breaks]
+        found = np.searchsorted(starts, case.data[case.options["time"]], "right")
     return Run(False, True, adjusted_rand_score(np.asarray(case.truth), found), text)

@@ -8,6 +8,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 from rates import mean_with_error
 from scipy.signal import lfilter
 
@@ -15,8 +16,7 @@ from gdpar import GdparError, gdpar
 
 STREAM, LOOKS, STABLE = 2_000, 100, 1_000
 
-# Each is a way to draw rows and fit them. All but the first few are misfit on purpose, and the
-# last two lie beyond the guarantee.
+# Each is a way to draw rows and fit them. All but the first few are misfit on purpose.
 SCENARIOS = {
     "gaussian": {},
     "30 fitted rows": {"fitted": 30},
@@ -75,7 +75,7 @@ def watch(seed, how, stream=STREAM, batch=STREAM // LOOKS, stable=STABLE, **chan
     fit = gdpar("y ~ x", data[:fitted], family=how.get("family", "gaussian"), seed=seed, **roles)
     monitor = fit.monitor()
     # A change is watched for in small batches; the rows before it can come at once.
-    edges = [0] * bool(change) + list(range(stable * bool(change), stream + 1, batch))
+    edges = [0] * bool(change and stable) + list(range(stable * bool(change), stream + 1, batch))
     for first, last in zip(edges, edges[1:]):  # noqa: RUF007
         state = monitor.update(data[fitted + first : fitted + last])
         if state.alarm:
@@ -84,21 +84,44 @@ def watch(seed, how, stream=STREAM, batch=STREAM // LOOKS, stable=STABLE, **chan
 
 
 def attempts(runs, first_seed, how, **settings):
-    states = []
-    for seed in range(first_seed, first_seed + runs):
-        try:
-            states.append(watch(seed, how, **settings))
-        except GdparError as error:
-            print(f"seed {seed} failed: {error}")
-    return states
+    """The last states of the monitors that started."""
+    seeds = range(first_seed, first_seed + runs)
+    return list(filter(None, Parallel(2)(delayed(attempt)(s, how, settings) for s in seeds)))
 
 
-def delay(states):
+def attempt(seed, how, settings):
+    warnings.filterwarnings("ignore", "REG fails")
+    try:
+        return watch(seed, how, **settings)
+    except GdparError:
+        return None
+
+
+def delay(states, stable=STABLE):
     """The median rows from change to alarm with its 95% interval; a miss counts as infinite."""
-    late = [s.rows - STABLE if s.alarm else np.inf for s in states if s.rows > STABLE]
+    late = [s.rows - stable if s.alarm else np.inf for s in states if s.rows > stable]
+    if not late:
+        return ""
     reach = min(0.98 / np.sqrt(len(late)), 0.5)
     median, low, high = np.quantile(late, [0.5, 0.5 - reach, 0.5 + reach], method="higher")
     return f"{median:.0f} ({low:.0f} to {high:.0f})"
+
+
+def at_stated_size(runs, how):
+    """The shift that a new monitor says it would detect, and how often it then does."""
+    quiet = attempts(5, 30_000, how, stream=1, batch=1)
+    if not (sizes := [state.detectable for state in quiet if state.detectable]):
+        return ""
+    size, rows = np.median(sizes), quiet[0].within
+    states = attempts(runs, 40_000, how, stream=rows, batch=rows, stable=0, level=size)
+    return f"{size:.2f} sd: {mean_with_error([state.alarm for state in states])}"
+
+
+def after_quiet(runs):
+    print("\n| Stable rows before a shift of 1 sd | Delay |\n|---|---|")
+    for stable in (100, 10_000, 200_000):
+        states = attempts(runs, 50_000, {}, stream=stable + 400, batch=5, stable=stable, level=1.0)
+        print(f"| {stable:,} | {delay(states, stable)} |", flush=True)
 
 
 def main():
@@ -107,17 +130,21 @@ def main():
     parser.add_argument("--only", nargs="+", choices=SCENARIOS, default=SCENARIOS)
     parser.add_argument("--looks", type=int, default=LOOKS, help="batches in a stable stream")
     args = parser.parse_args()
-    warnings.filterwarnings("ignore", "REG fails|The baseline")
-    print("| Stream | Ever alarms | Delay, level | Delay, slope | Failed runs |")
-    print("|---|---|---|---|---|")
+    print(
+        "| Stream | Ever alarms | Delay, level | Delay, slope | Caught at stated size | Refused |"
+    )
+    print("|---" * 6 + "|")
     for name in args.only:
         how, few = SCENARIOS[name], max(args.runs // 5, 2)
         stable = attempts(args.runs, 0, how, batch=STREAM // args.looks)
         level = attempts(few, 10_000, how, batch=10, level=1.0)
         slope = attempts(few, 20_000, how, batch=10, slope=1.0)
-        failed = args.runs + 2 * few - len(stable) - len(level) - len(slope)
-        alarms = mean_with_error([state.alarm for state in stable])
-        print(f"| {name} | {alarms} | {delay(level)} | {delay(slope)} | {failed} |", flush=True)
+        alarms = mean_with_error(
+            [state.alarm for state in stable] + [False] * (args.runs - len(stable))
+        )
+        cells = [name, alarms, delay(level), delay(slope), at_stated_size(2 * few, how)]
+        print("| " + " | ".join(cells) + f" | {args.runs - len(stable)} |", flush=True)
+    after_quiet(max(args.runs // 10, 2))
 
 
 if __name__ == "__main__":

@@ -93,6 +93,21 @@ def networks(rng):
     return fit
 
 
+def drifting(rng):
+    data = frame(rng)
+    fit = gdpar("y ~ x", data.assign(y=data.y + data.index / 15), time="day")
+    assert fit.report.reg.drift
+    return fit
+
+
+def watching(rng):
+    """A monitor that has seen some rows, and the rows that will raise its alarm."""
+    data = frame(rng)
+    monitor = gdpar("y ~ x + site", data[:80], time="day").monitor()
+    monitor.update(data[80:90])
+    return monitor, data[90:].assign(y=data.y + 4)
+
+
 CASES = {
     "vcm": lambda rng: with_a_break(rng, "y ~ s(x, k=6) + site"),
     "bayes": lambda rng: with_a_break(
@@ -101,7 +116,10 @@ CASES = {
     "hyper": lambda rng: with_a_break(
         rng, "y ~ x + site", path="hyper", options=HyperOptions(hidden=(4,))
     ),
-} | {case.__name__: case for case in (classes, subgroup, groups, outcomes, priors, networks)}
+} | {
+    case.__name__: case
+    for case in (classes, subgroup, groups, outcomes, priors, networks, drifting)
+}
 
 
 def estimates(fit):
@@ -129,3 +147,5 @@ if __name__ == "__main__":
         target = FOLDER / f"format{FORMAT_VERSION}-{name}.gdpar"
         if not target.exists():
             write(target, case(np.random.default_rng(0)))
+    if not (target := FOLDER / f"format{FORMAT_VERSION}.monitor").exists():
+        watching(np.random.default_rng(0))[0].save(target)

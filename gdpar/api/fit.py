@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from gdpar.api.comparison import Comparison
+    from gdpar.api.monitor import Monitor
     from gdpar.remedies.conformal import Calibration
     from gdpar.remedies.contrast import ThinnedContrast
-    from gdpar.remedies.monitor import Monitor
 
 Interval = Literal["confidence", "prediction", "conformal"]
 
@@ -74,12 +74,15 @@ def gdpar(
     return Fit(analyse(spec, table, started=started))
 
 
-def load(path: str | PathLike[str]) -> "Fit":
-    """Reopen a fit that `Fit.save` wrote. No code in the file is ever run."""
+def load(path: str | PathLike[str]) -> Any:
+    """Reopen the `Fit` or `Monitor` that its `save` wrote. No code in the file is ever run."""
     from gdpar import storage
+    from gdpar.api.monitor import Monitor
 
-    fitted, panel, timings = storage.load(path)
-    return Fit(Analysis(fitted, Report.of(panel), timings))
+    fitted, contents = storage.load(path)
+    if contents.watch is not None:
+        return Monitor(fitted, contents.panel, contents.watch)
+    return Fit(Analysis(fitted, Report.of(contents.panel), contents.timings))
 
 
 def compare(fit_a: "Fit", fit_b: "Fit", folds: int = 5) -> "Comparison":
@@ -205,9 +208,9 @@ class Fit:
 
     def monitor(self, alpha: float | None = None) -> "Monitor":
         """Watch arriving rows. The chance of ever raising a false alarm is at most `alpha`."""
-        from gdpar.remedies.monitor import Monitor
+        from gdpar.api.monitor import Monitor
 
-        return Monitor(self._fitted, self.report, alpha)
+        return Monitor.of(self._fitted, self.report, alpha)
 
     @cached_property
     def idata(self) -> Any:

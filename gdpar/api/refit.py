@@ -14,9 +14,11 @@ from gdpar.core.errors import InputError, unknown
 from gdpar.core.records import Panel
 from gdpar.core.table import Coded, Table
 from gdpar.diagnostics.battery import over_groups
+from gdpar.diagnostics.reg.record import unsupported
 from gdpar.estimation import tables
 from gdpar.estimation.spec import Spec
-from gdpar.remedies.division import crossed, given_labels, recommend
+from gdpar.remedies.course import with_course
+from gdpar.remedies.division import crossed, found_labels, given_labels, recommend, to_remedy
 from gdpar.render.refit import refit_text
 
 ROWS_PER_COEFFICIENT = 5
@@ -48,12 +50,24 @@ class Refit(Generic[FitT]):
 def remedy(fit: Analysis, subgroup: str) -> Refit[Part]:
     if subgroup not in ("apart", "drop"):
         raise unknown("choice of subgroup", subgroup, ["apart", "drop"])
-    table = fit.fitted.table
-    advice = recommend(fit.report, table)
+    spec, table, report = fit.fitted.spec, fit.fitted.table, fit.report
+    course = with_course(spec, table, report) if "reg" in to_remedy(report) else None
+    advice = recommend(report, table, skip=["reg"] * bool(course))
+    if course:
+        spec, table = course.spec, course.table
+    if advice is None and course:
+        whole = analyse(spec, table, exploratory=True)
+        after = _references(whole, "with time terms", len(table), shared=True)
+        figures = pd.concat(
+            [_before(fit), after.assign(describes="all rows, over the whole period")]
+        )
+        return Refit(
+            f"Remedy for REG. {course.summary}", figures, {"all rows": whole}, whole.report
+        )
     if advice is None:
-        alarmed = any(condition.alarmed for condition in fit.report.conditions.values())
+        alarmed = any(condition.alarmed for condition in report.conditions.values())
         why = "the alarm marks out no rows" if alarmed else "no condition raised an alarm"
-        return Refit(f"Nothing to remedy: {why}.", _before(fit), {}, fit.report)
+        return Refit(f"Nothing to remedy: {why}.", _before(fit), {}, report)
     labels, left_out = advice.labels, ""
     if subgroup == "drop" and advice.subgroup.any():
         count, labels = int(advice.subgroup.sum()), labels.take(~advice.subgroup)
@@ -63,31 +77,47 @@ def remedy(fit: Analysis, subgroup: str) -> Refit[Part]:
     # With one reference b and W are plain slopes; sharing them would change their meaning.
     modulated = any(d.kind.any() for o in fit.fitted.outcomes for d in o.problem.designs.values())
     share = not advice.slopes_differ and not (modulated and table.group is None)
-    result = _refit(fit, table, labels, share)
-    after = result.before_after
+    result = _refit(fit, spec, table, labels, share)
     if (
-        list(advice.conditions) == ["hom"]
+        len(advice.conditions) == 1
+        and not course
         and table.group is None
         and len(fit.fitted.coordinates) == 1
     ):
-        # Hard labels push the classes apart and hide the doubt about who belongs where.
-        for population in fit.report.hom.populations:
-            if population.label in after.index:
-                figures = dict(population.reference) | {
-                    "describes": f"the class's members, {POOLED}"
-                }
-                after.loc[population.label, list(figures)] = list(figures.values())
-    named = words.listed(name.upper() for name in advice.conditions)
-    return replace(result, summary=f"Remedy for {named}. {result.summary}{left_out}")
+        _from_the_panel(result.before_after, fit, next(iter(advice.conditions)))
+    named = words.listed(name.upper() for name in [*advice.conditions, *["reg"] * bool(course)])
+    summary = [f"Remedy for {named}.", *([course.summary] if course else []), result.summary]
+    return replace(result, summary=" ".join(summary) + left_out)
+
+
+def _from_the_panel(after: pd.DataFrame, fit: Analysis, condition: str) -> None:
+    """Where the panel's references are better than the refit's. Hard labels push classes apart and
+    hide the doubt about who belongs where, and pooled covariates can lie far outside a regime."""
+    populations = getattr(fit.report, condition).populations
+    if condition == "hom":
+        describes = f"the class's members, {POOLED}"
+    elif condition == "reg" and _extrapolates(fit):
+        describes = "these rows, at their own times"
+    else:
+        return
+    for population in (p for p in populations if p.label in after.index):
+        figures = dict(population.reference) | {"describes": describes}
+        after.loc[population.label, list(figures)] = list(figures.values())
+
+
+def _extrapolates(fit: Analysis) -> bool:
+    evidence = fit.fitted.outcomes[0].evidence()
+    labels = found_labels(fit.report, "reg", evidence.table)
+    return bool(unsupported(evidence, labels.codes).any())
 
 
 def refit(fit: Analysis, by: Any, share: bool) -> Refit[Part]:
     table = fit.fitted.table
-    return _refit(fit, table, given_labels(by, table), share)
+    return _refit(fit, fit.fitted.spec, table, given_labels(by, table), share)
 
 
-def _refit(fit: Analysis, table: Table, labels: Coded, share: bool) -> Refit[Part]:
-    spec, names = fit.fitted.spec, labels.labels.tolist()
+def _refit(fit: Analysis, spec: Spec, table: Table, labels: Coded, share: bool) -> Refit[Part]:
+    names = labels.labels.tolist()
     coefficients = len(tables.coef(fit.fitted))
     fits: dict[Any, Part] = {}
     if not share or len(labels) == 1:

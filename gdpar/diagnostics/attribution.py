@@ -71,7 +71,7 @@ def read(view: View, searches: dict[str, int], level: float, plan: Plan) -> Read
     # What shows only beside another finding is no surer than that finding.
     beside = min(again.grade, max(alone, first.grade)) if again else -np.inf
     # What the first finding accounts for stays in doubt while that one is not clear by a margin.
-    rival = min(alone, max(2 - first.grade, 1 - abs(lead)))
+    rival = min(alone, 2 - first.grade)
     model = again.model if again and beside >= 0 else first.model
     if rival <= max(beside, 0):
         classes, tail = classes_beside or classes, tail_beside or tail
@@ -118,8 +118,7 @@ def _against(model: Model, other: Model) -> float:
 
 
 def _subgroup_lead(classes: Classes | None, tail: Tail | None) -> float:
-    """Positive where the subgroup has precedence, and within 1 of zero where that is a close call.
-    Not a number where neither raises an alarm."""
+    """Positive where the subgroup has precedence. Not a number where neither raises an alarm."""
     classes = classes if classes and classes.grade >= 0 else None
     subgroup = tail.subgroup if tail and tail.grade >= 0 else None
     if subgroup is None or classes is None:
@@ -127,9 +126,7 @@ def _subgroup_lead(classes: Classes | None, tail: Tail | None) -> float:
     # A class made of the subgroup's own rows is that subgroup, whichever fits them better.
     own = classes.model.posterior.membership
     shared = own @ subgroup.membership / np.maximum(own.sum(axis=1), subgroup.membership.sum())
-    return (
-        np.inf if shared.max() > 0.5 else (subgroup.gain - classes.gain) / thresholds.OTHER_READING
-    )
+    return np.inf if shared.max() > 0.5 else subgroup.gain - classes.gain
 
 
 def regimes_given(

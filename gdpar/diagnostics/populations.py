@@ -86,14 +86,19 @@ def describe(evidence: Evidence, division: Division) -> list[Population]:
         unit = renumber(table.unit.codes[rows] * k + label * division.by_unit)[1]
     fit = solve(likelihood_of(evidence, rows, x, penalty, group=label, weights=weights, unit=unit))
     shared = fit.state[k : k + len(terms.penalty)]
-    extra = fit.state[k + len(shared) : k + x.shape[1] - within.shape[1]].reshape(k - 1, len(changed))
+    extra = fit.state[k + len(shared) : k + x.shape[1] - within.shape[1]].reshape(
+        k - 1, len(changed)
+    )
     slopes = np.tile(shared, (k, 1))
     slopes[1:, changed] += extra
     shown = (
         changed if len(changed) else _moved(evidence, shared, np.diag(fit.covariance)[k:], plain)
     )
     sizes = np.bincount(likeliest, minlength=k)
-    populations, spread = [], np.atleast_2d(np.cov(terms.x.T, bias=True)) if len(shared) else np.empty((0, 0))
+    populations, spread = (
+        [],
+        np.atleast_2d(np.cov(terms.x.T, bias=True)) if len(shared) else np.empty((0, 0)),
+    )
     for j, name in enumerate(division.labels):
         sampling = slopes[j] @ spread @ slopes[j] / len(table.unit or table)
         widened = np.broadcast_to(division.uncertainty, k)[j] ** 2 * fit.covariance[j, j]

@@ -81,7 +81,9 @@ class Study:
         notes = season_notes(evidence, seasons) + misfit_notes(evidence, readings[0].model, units)
         return Findings(hom, reg, clos, notes + scope_notes(hom, reg, clos, readings, null, plan))
 
-    def _with_seasons(self, pooled: Model, whole: Sample) -> tuple[Model, list[Season], Timeline | None]:
+    def _with_seasons(
+        self, pooled: Model, whole: Sample
+    ) -> tuple[Model, list[Season], Timeline | None]:
         """The null model with up to two cycles that the user's terms omit, and the scans on it."""
         seasons: list[Season] = []
         while (observed := observe(pooled, whole)) and len(seasons) < 2:

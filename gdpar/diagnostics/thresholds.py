@@ -34,9 +34,6 @@ GAMMA = 1.2
 """What REML charges for a degree of freedom of an added term, plus their columns over the spare
 rows. At 1, small samples are overfitted (Kim and Gu, 2004, use 1.4). By `real_data.py twins`."""
 
-MOST_CONTAMINATION = 0.1
-"""Typing errors are rare. A larger share would let contamination stand in for a class."""
-
 WHOLE_SPREAD = 0.03
 """The least residual sd, as a share of the outcome's whole spread. A departure of 3 such sd in a
 tenth of the rows is under 0.1% of the variance: a trifle, however exact the relation."""
@@ -76,8 +73,8 @@ DIP_SHARE = 0.1
 # ---- CLOS
 
 SUBGROUP_GAIN = Band(-2.0, 2.3)
-"""A log Bayes factor against the null model. From ten to one it is strong evidence, on Jeffreys' scale.
-Down to -2 the subgroup remains a possible reading."""
+"""A log Bayes factor against the null model. From ten to one it is strong evidence, on Jeffreys'
+scale. Down to -2 the subgroup remains a possible reading."""
 
 SUBGROUP_DISTANCE = Band(2.6, 3.2)
 """In sd. A tenth of the rows forms a peak of its own from about 3.2, and a shoulder from 2.6."""
@@ -131,10 +128,6 @@ FEWEST_CYCLES = 4
 TIE = (1.5, 0.7)
 """Two models tie within so much log likelihood, the rough fits' own error. One is out once it is
 behind by so many of Vuong's standard errors more. Calibrated by `real_data.py steady`."""
-
-OTHER_READING = 5.0
-"""The lead in log likelihood from which one finding rules a rival out: very strong evidence, on
-Kass and Raftery's scale."""
 
 CAUTION_SIZE = 0.7
 """A size that a `Plan` sets is a Caution from this share of it, at which a departure has half the

@@ -21,7 +21,13 @@ from gdpar.model.families.continuous import Gaussian
 from gdpar.model.problem import Rows
 
 
-def conform(fitted: Fitted, data: Any, variables: Variables, time: str | None = None) -> Table:
+def conform(
+    fitted: Fitted,
+    data: Any,
+    variables: Variables,
+    time: str | None = None,
+    skip_unseen: bool = False,
+) -> Table:
     """New rows, cleaned like the fitted ones and given their factor levels and group codes."""
     frame, known = as_frame(data), fitted.table
     factors = {name for name in variables.names if is_factor(known.frame[name])}
@@ -34,21 +40,27 @@ def conform(fitted: Fitted, data: Any, variables: Variables, time: str | None = 
         group=known.group.name if known.group else None,
         weights=known.weight_name if weighted else None,
     )
+    levels = {
+        name: known.frame[name].astype("category").cat.categories
+        for name in variables.names
+        if name in factors or name in variables.categorical
+    }
+    for name, own in levels.items():
+        if (unseen := ~table.frame[name].isin(own).to_numpy()).any():
+            if not skip_unseen:
+                where = first_row(table.frame[name].set_axis(table.index[table.position]), unseen)
+                raise InputError(f"Column {name!r} has the level {where}, which the fit never saw.")
+            table = table.take(~unseen)
     for name in variables.names:
         values = table.frame[name].set_axis(table.index[table.position])
-        if name in factors or name in variables.categorical:
-            levels = known.frame[name].astype("category").cat.categories
-            if (unseen := ~values.isin(levels)).any():
-                where = first_row(values, unseen)
-                raise InputError(f"Column {name!r} has the level {where}, which the fit never saw.")
         if name in factors:
-            table.frame[name] = pd.Categorical(np.asarray(values), levels)
+            table.frame[name] = pd.Categorical(np.asarray(values), levels[name])
         elif is_factor(values):
             table.frame[name] = as_numbers(values).to_numpy()
     if not (known.group and table.group):
         return table
     code = known.group.labels.get_indexer(table.group.labels)
-    if (code < 0).any():
+    if (code < 0).any() and not skip_unseen:
         names = ", ".join(repr(plain(label)) for label in table.group.labels[code < 0][:5])
         warnings.warn(
             f"Groups that the fit never saw get the population's reference: {names}.", stacklevel=4

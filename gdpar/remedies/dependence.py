@@ -20,21 +20,32 @@ class Dependence:
     within_time: Array
     within_unit: Array
     unit_size: float
+    lasting: bool
+    """Whether the reference's scores are clearly correlated from one time to the next."""
 
     @classmethod
     def of(cls, scores: Array, table: Table, rows: Array) -> "Dependence":
         """`scores` follow `rows` of the table."""
         zeros = np.zeros(scores.shape[1])
         serial, within_time, within_unit, unit_size = zeros + 1, zeros, zeros, 1.0
+        lasting = False
         if time := table.time and table.time.take(rows):
             within_time = _within(scores, time.codes)
             if len(time) >= FEWEST_TIMES:
                 totals = sum_by(time.codes, scores, len(time)).T / np.sqrt(np.bincount(time.codes))
                 serial = np.array([_long_run(series) for series in totals])
+                centred = totals[0] - totals[0].mean()
+                lasting = bool(
+                    centred[1:] @ centred[:-1] > 1.645 * centred @ centred / np.sqrt(len(time))
+                )
         if unit := table.unit and table.unit.take(rows):
             within_unit = _within(scores, unit.codes)
             unit_size = float(np.bincount(unit.codes)[unit.codes].mean())
-        return cls(serial, within_time, within_unit, unit_size)
+        return cls(serial, within_time, within_unit, unit_size, lasting)
+
+    def shared(self, same_time: Array) -> Array:
+        """The share of the variance of a time's total that comes from a shock to all its rows."""
+        return np.asarray(1 - 1 / (1 + np.outer(same_time - 1, self.within_time)))
 
     def inflation(self, same_time: Array, same_unit: Array) -> Array:
         """Each row's design effect, given how many rows share its time and its unit."""

@@ -28,14 +28,19 @@ class Recommendation:
         return any(len(c.populations) > 1 and c.populations[1].coefficients for c in divided)
 
 
-def recommend(panel: Panel, table: Table) -> Recommendation | None:
-    """Divide by the failed conditions or, if none failed, by those under Caution."""
+def to_remedy(panel: Panel) -> dict[str, Condition]:
+    """The failed conditions or, if none failed, those under Caution."""
     conditions: dict[str, Condition] = {name: getattr(panel, name) for name in CONDITIONS}
-    alarmed = {k: c for k, c in conditions.items() if c.alarmed and c.labels is not None}
-    chosen = {k: c for k, c in alarmed.items() if c.verdict == Verdict.FAIL} or alarmed
+    alarmed = {name: condition for name, condition in conditions.items() if condition.alarmed}
+    return {k: c for k, c in alarmed.items() if c.verdict == Verdict.FAIL} or alarmed
+
+
+def recommend(panel: Panel, table: Table, skip: list[str]) -> Recommendation | None:
+    """Divide by the conditions to remedy, but for those that are mended otherwise."""
+    chosen = {k: c for k, c in to_remedy(panel).items() if c.labels is not None and k not in skip}
     if not chosen:
         return None
-    found = {name: _found(panel, name, table) for name in chosen}
+    found = {name: found_labels(panel, name, table) for name in chosen}
     subgroup = np.zeros(len(table), bool)
     if "clos" in found:
         subgroup = (found["clos"].labels == "subgroup")[found["clos"].codes]
@@ -49,7 +54,7 @@ def recommend(panel: Panel, table: Table) -> Recommendation | None:
     return Recommendation(Coded.of(series), chosen, subgroup)
 
 
-def _found(panel: Panel, name: str, table: Table) -> Coded:
+def found_labels(panel: Panel, name: str, table: Table) -> Coded:
     """A condition's labels by table row. Rows of a group without that alarm get ""."""
     own = getattr(panel, name).labels
     if table.group is None or len(own) == len(table.user_order()[0]):
@@ -59,7 +64,7 @@ def _found(panel: Panel, name: str, table: Table) -> Coded:
         source = min(panel.coordinates.values(), key=lambda p: getattr(p, name).pvalue or 1.0)
     for code, part in enumerate(source.groups.values()):
         condition, rows = getattr(part, name), np.flatnonzero(table.group.codes == code)
-        if condition.alarmed and (
+        if condition.labels is not None and (
             condition.labels.equals(own)
             or condition.pvalue * 2 * len(source.groups) <= panel.plan.alpha
         ):

@@ -25,6 +25,6 @@ class Latest:
         codes, labels = table.time.codes, table.time.labels
         times = pd.Index([found.time for found in panel.reg.breaks], object, tupleize_cols=False)
         dated = labels.astype(object).get_indexer(times).max(initial=0)
-        # A Fail without a date is a drift, of which the last quarter of the rows is the present.
-        first = dated or codes[len(codes) * 3 // 4]
+        # Under a drift, the last quarter of the rows is the present.
+        first = dated if dated and not panel.reg.drift else max(dated, codes[len(codes) * 3 // 4])
         return cls(codes >= first, labels[first])

@@ -64,6 +64,7 @@ def consequences(condition: Condition, panel: Panel) -> list[Grid]:
             words.label(found.time),
             " to ".join(dict.fromkeys(map(words.label, found.interval))),
             f"{found.probability:.2f}",
+            found.kind,
         ]
         for found in (condition.breaks if isinstance(condition, Reg) else [])
     ]
@@ -83,7 +84,7 @@ def consequences(condition: Condition, panel: Panel) -> list[Grid]:
         for c in sorted(contrasts, key=lambda c: -abs(c.difference.estimate))
     ]
     grids = [
-        *_filled("Breaks", ["New regime from", "Interval", "Probability"], breaks),
+        *_filled("Breaks", ["New regime from", "Interval", "Probability", "Kind"], breaks),
         *_filled(
             f"Each on its own{phrases.scale(panel)}",
             ["Population", "Rows", "Reference", "95% interval"],

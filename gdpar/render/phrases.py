@@ -20,8 +20,8 @@ QUESTIONS = {
 }
 CAPTIONS = {
     "hom": "Individuals' deviations, and the 95% range of counts from one population.",
-    "reg": "The reference in sliding windows, at the pooled covariates, with any breaks and their "
-    "intervals. Below, the probability that a new regime starts at each time.",
+    "reg": "The reference in sliding windows, at the pooled covariates, with its fitted course, "
+    "any breaks and their intervals. Below, the probability that a new regime starts at each time.",
     "clos": "How the most deviant individuals differ from the rest in each covariate. A filled "
     "point's interval excludes zero.",
     "groups": "Each group's reference.",
@@ -75,6 +75,8 @@ def consequence(panel: Panel) -> str:
         failed = [name for name, c in conditions.items() if c.verdict == Verdict.FAIL]
         if not failed:
             return f"two conditions cast doubt on {subject}"
+        if failed == ["REG"] and panel.reference is not None and (moving := _movement(panel)):
+            return f"{subject} averages over {moving}"
         if panel.reference is None or not all(_divides_mean(panel, name) for name in failed):
             verb = "fails" if len(failed) == 1 else "fail"
             return f"{words.listed(failed)} {verb}, so do not rely on {subject}"
@@ -91,6 +93,16 @@ def consequence(panel: Panel) -> str:
     if untested:
         return f"nothing speaks against {subject}, but {words.listed(untested)} went untested"
     return f"nothing speaks against {subject}"
+
+
+def _movement(panel: Panel) -> str | None:
+    """Where the mean's reference keeps moving, how."""
+    reg = panel.reg
+    if reg.tests != next(iter(panel.coordinates.values()), panel).reg.tests:
+        return None
+    if reg.drift and reg.drift.kind == "wandering":
+        return "a wandering level"
+    return "a trend that turns" if reg.pattern == "turn" else "a drift" if reg.drift else None
 
 
 def _divides_mean(panel: Panel, name: str) -> bool:
@@ -110,6 +122,7 @@ def _effect(name: str, condition: Condition) -> str:
     if name == "CLOS":
         return f"mixes the bulk with a foreign subgroup of {condition.populations[-1].rows:,} rows"
     kind = "sub-populations" if name == "HOM" else "regimes"
+    kind = "states" if getattr(condition, "pattern", None) == "states" else kind
     return f"averages {words.count(len(condition.populations))} {kind}"
 
 

@@ -45,7 +45,9 @@ class Whitening:
         """A root of the information about each cell's coefficient that the unit effects take."""
         assert self.unit is not None
         posterior = self.unit_sd / np.sqrt(1 + self.unit_sd**2 * self._information)
-        shared = sparse.csr_array((direction * self.root**2 * posterior[self.unit], (cell, self.unit)))
+        shared = sparse.csr_array(
+            (direction * self.root**2 * posterior[self.unit], (cell, self.unit))
+        )
         values, vectors = np.linalg.eigh((shared @ shared.T).toarray())
         return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))[:, values > 1e-9 * values[-1]]
 
@@ -124,11 +126,15 @@ class Scores:
         information, cross = total(weighted**2) + 1e-300, np.empty((len(starts), 0))
         if refit:
             values, vectors = np.linalg.eigh(self.inverse)
-            cross = total(direction[:, None] * whiten.scores(self.x)) @ (vectors * np.abs(values) ** 0.5)
+            cross = total(direction[:, None] * whiten.scores(self.x)) @ (
+                vectors * np.abs(values) ** 0.5
+            )
         if refit and whiten.unit is not None and len(starts) <= MOST_CELLS_WITH_UNITS:
             cell = np.repeat(np.arange(len(starts)), rows)
             cross = np.hstack([cross, whiten.by_units(direction, cell)])
-        within = self.residual @ self.residual - np.sum(total(weighted * self.residual) ** 2 / information)
+        within = self.residual @ self.residual - np.sum(
+            total(weighted * self.residual) ** 2 / information
+        )
         spare = len(at) - len(starts)
         noise = max(within, 0) / spare if spare >= FEWEST_WITHIN else 0.0
         score = total(direction * whiten.scores(self.residual))

@@ -63,7 +63,9 @@ class _Steps:
         spread = np.maximum(information * (1 - information / whole[1]), 1e-12 * whole[1])
         gains = (score - information * whole[0] / whole[1]) ** 2 / spread
         gains *= np.minimum(rows, whole[2] - rows) >= self.fewest
-        return (low + 1 + int(gains.argmax()), float(gains.max())) if gains.any() else (otherwise, 0.0)
+        return (
+            (low + 1 + int(gains.argmax()), float(gains.max())) if gains.any() else (otherwise, 0.0)
+        )
 
 
 class Lines:

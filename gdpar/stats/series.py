@@ -62,7 +62,9 @@ class Series:
         columns, steps, values, vectors = self._differenced
         moves = np.diff(left)
         prior = moves @ moves / (left @ left + 1e-300)
-        return np.asarray(left - columns @ (vectors @ (moves @ steps @ vectors / (values + prior + 1e-12))))
+        return np.asarray(
+            left - columns @ (vectors @ (moves @ steps @ vectors / (values + prior + 1e-12)))
+        )
 
     @cached_property
     def _differenced(self) -> tuple[Array, Array, Array, Array]:

@@ -90,4 +90,6 @@ def spectra(n: int, persistence: float) -> Spectra:
     parameters = np.stack(np.broadcast_arrays(r, s, v), axis=-1).reshape(-1, 3)[keep]
     variance = (_signal(r, s, frequency)[:, None] + v[..., None]).reshape(-1, len(frequency))[keep]
     free = np.sum(parameters[:, :2] % 1 != 0, axis=1) + (parameters[:, 2] > 0)
-    return Spectra(edges[:-1] - 1, parameters, 1 / variance, np.log(variance) @ np.diff(edges), free)
+    return Spectra(
+        edges[:-1] - 1, parameters, 1 / variance, np.log(variance) @ np.diff(edges), free
+    )

@@ -17,6 +17,7 @@ from gdpar.core.table import Table
 from gdpar.core.version import __version__
 from gdpar.estimation.fitted import Fitted, FittedOutcome
 from gdpar.model.problem import Problem
+from gdpar.remedies.watch import Watch
 from gdpar.storage.codec import Decoder, Encoder
 from gdpar.storage.migrations import FORMAT_VERSION, migrated
 from gdpar.storage.schema import Contents
@@ -27,23 +28,27 @@ CHECKED_ROWS = 32
 
 
 def save(
-    path: str | PathLike[str], fitted: Fitted, panel: Panel, timings: dict[str, float]
+    path: str | PathLike[str],
+    fitted: Fitted,
+    panel: Panel,
+    timings: dict[str, float],
+    watch: Watch | None = None,
 ) -> None:
     checks = [_some_fitted_values(outcome) for outcome in fitted.outcomes]
     table = _own_rows(fitted.table)
-    contents = Contents(fitted.spec, table, fitted.outcomes, checks, panel, timings)
+    contents = Contents(fitted.spec, table, fitted.outcomes, checks, panel, timings, watch)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         header = {"format": FORMAT, "version": FORMAT_VERSION, "written_by": __version__}
         encoded = Encoder(archive).encode(contents)
         archive.writestr(MANIFEST, json.dumps(header | {"contents": encoded}), zipfile.ZIP_DEFLATED)
 
 
-def load(path: str | PathLike[str]) -> tuple[Fitted, Panel, dict[str, float]]:
+def load(path: str | PathLike[str]) -> tuple[Fitted, Contents]:
     try:
         with zipfile.ZipFile(Path(path).expanduser()) as archive:
             manifest = _manifest(archive, path)
             contents = Decoder(archive).decode(migrated(manifest["contents"], manifest["version"]))
-        return _rebuilt(contents), contents.panel, contents.timings
+        return _rebuilt(contents), contents
     except StorageError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:

@@ -68,19 +68,26 @@ _DROPPED_IN_2 = {
     "Panel": "schema_version",
     "Table": "spare",
 }
+_ADDED_IN_2: dict[str, dict[str, Any]] = {
+    "Break": {"kind": "jump"},
+    "Reg": {"drift": None, "pattern": None},
+    "WindowTrace": {"course_time": None, "course": None},
+}
 
 
 def _from_1(contents: Any) -> Any:
     def change(tag: str, payload: Any) -> tuple[str, Any]:
         if tag in _DROPPED_IN_2:
             del payload[_DROPPED_IN_2[tag]]
+        if tag in _ADDED_IN_2:
+            payload |= _ADDED_IN_2[tag]
         if tag == "Panel":
             payload["plan_hash"] = _plan_hash_in_1(payload["plan"]["plan"])
         return _TAGS_IN_2.get(tag, tag), payload
 
     fit = dict(_rewritten(contents, change)["dict"])
     fit["outcomes"] = [{"outcome": dict(outcome["dict"])} for outcome in fit["outcomes"]]
-    return {"fit": fit}
+    return {"fit": fit | {"watch": None}}
 
 
 def _plan_hash_in_1(settings: dict[str, Any]) -> str:

@@ -25,6 +25,11 @@ from gdpar.paths.bayes.estimates import BayesEstimates, Draws
 from gdpar.paths.hyper.estimates import HyperEstimates
 from gdpar.paths.hyper.networks import Network
 from gdpar.paths.linear import LinearEstimates
+from gdpar.remedies import innovations
+from gdpar.remedies.dependence import Dependence
+from gdpar.remedies.linearised import Corrections
+from gdpar.remedies.martingale import Martingale
+from gdpar.remedies.watch import MonitorState, Watch
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,8 @@ class Contents:
     """Some fitted values of each outcome, which its rebuilt design must reproduce."""
     panel: records.Panel
     timings: dict[str, float]
+    watch: Watch | None
+    """Of a saved monitor."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +79,7 @@ _CONDITION = (
 _LINEAR = "state covariance modulations units convergence"
 
 RECORDS = {
-    "fit": Layout(Contents, "spec table outcomes checks panel timings"),
+    "fit": Layout(Contents, "spec table outcomes checks panel timings watch"),
     # What was asked for.
     "spec": Layout(Spec, "formulas families path options plan seed n_jobs"),
     "plan": Layout(
@@ -119,13 +126,14 @@ RECORDS = {
     "hom": Layout(
         records.Hom, f"{_CONDITION} bic_difference silhouette explaining_column membership trace"
     ),
-    "reg": Layout(records.Reg, f"{_CONDITION} breaks trace"),
+    "reg": Layout(records.Reg, f"{_CONDITION} breaks drift pattern trace"),
     "clos": Layout(records.Clos, f"{_CONDITION} members profile"),
     "test": Layout(records.Test, "name statistic pvalue pvalue_se critical_value"),
     "estimate": Layout(records.Estimate, "estimate se lower upper"),
     "population": Layout(records.Population, "label rows share reference coefficients"),
     "override": Layout(records.Override, "computed reason"),
-    "break": Layout(records.Break, "time lower upper probability"),
+    "break": Layout(records.Break, "time lower upper probability kind"),
+    "drift": Layout(records.Drift, "kind start end lowest highest"),
     "covariate_contrast": Layout(records.Contrast, "covariate subgroup bulk difference pvalue"),
     "identifiability": Layout(
         records.Identifiability, "verdict finding smallest_eigenvalue condition_number"
@@ -138,9 +146,30 @@ RECORDS = {
     ),
     "deviation_trace": Layout(traces.DeviationTrace, "edges counts lower upper among"),
     "window_trace": Layout(
-        traces.WindowTrace, "time reference se pooled change_time change_probability"
+        traces.WindowTrace,
+        "time reference se pooled change_time change_probability course_time course",
     ),
     "curve": Layout(traces.Curve, "term variable at estimate lower upper"),
+    # A monitor.
+    "watch": Layout(
+        Watch,
+        "alpha sources names dependence martingale baseline step_rows times totals information "
+        "state batches tied stream since_alarm",
+    ),
+    "monitor_state": Layout(
+        MonitorState, "alarm e_value change_time changed rows skipped detectable within"
+    ),
+    "martingale": Layout(Martingale, "log_shares log_stakes rows"),
+    "dependence": Layout(Dependence, "serial within_time within_unit unit_size lasting"),
+    "innovations": Layout(
+        innovations.Innovations,
+        "family names slopes corrections bends correction covariance scale roughness "
+        "recent_roughness latest middle side level_ranks slope_ranks",
+    ),
+    "corrections": Layout(Corrections, "groups multipliers prior"),
+    "bends": Layout(innovations.Bends, "columns centre sd"),
+    "running_means": Layout(innovations.Running, "value"),
+    "ranks": Layout(innovations.Ranks, "counts"),
 }
 
 # Each is stored as its value.

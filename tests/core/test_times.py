@@ -17,7 +17,9 @@ HOURS = pd.date_range("2024-01-30 06:30", periods=17, freq="h")
 
 def shuffled_codes(written):
     order = np.random.default_rng(0).permutation(len(written))
-    return time_codes(pd.Series(np.asarray(written, object)[order], name="t").infer_objects()), order
+    return time_codes(
+        pd.Series(np.asarray(written, object)[order], name="t").infer_objects()
+    ), order
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-from saved_fits import FOLDER, NEW_ROWS, estimates
+from saved_fits import FOLDER, NEW_ROWS, estimates, watching
 
 from gdpar import Plan, StorageError, load
 from gdpar.core.records import Panel
@@ -39,6 +39,15 @@ def records_in(tree):
     return {(tag, frozenset(payload))} | records_in(list(payload.values()))
 
 
+def holds(now, then):
+    """Whether a report has all that it had. It may have gained fields."""
+    if isinstance(then, dict):
+        return all(key in now and holds(now[key], value) for key, value in then.items())
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == then
+
+
 @pytest.mark.parametrize("tag", RECORDS)
 def test_the_schema_accounts_for_every_attribute(tag):
     layout = RECORDS[tag]
@@ -53,7 +62,10 @@ def test_no_tag_or_class_is_used_twice():
 
 def test_the_saved_files_hold_exactly_the_schemas_records():
     """So the schema cannot change without a new format, nor a record go untested."""
-    files = FOLDER.glob(f"format{FORMAT_VERSION}-*.gdpar")
+    files = [
+        *FOLDER.glob(f"format{FORMAT_VERSION}-*.gdpar"),
+        FOLDER / f"format{FORMAT_VERSION}.monitor",
+    ]
     declared = {(tag, frozenset(layout.attributes)) for tag, layout in RECORDS.items()}
     assert records_in([contents(file) for file in files]) == declared
 
@@ -64,8 +76,15 @@ def test_a_file_opens_as_it_was_written_and_saves_again(file, tmp_path):
     stored = pd.read_csv(file.with_suffix(".estimates.csv"), index_col=0).value.to_dict()
     load(file).save(tmp_path / "again")
     for fit in map(load, (file, tmp_path / "again")):
-        assert json.loads(fit.report.to_json(rows=True)) == report
+        assert holds(json.loads(fit.report.to_json(rows=True)), report)
         assert estimates(fit) == pytest.approx(stored, rel=1e-5, abs=1e-9)
+
+
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("*.monitor")), ids=lambda file: file.stem)
+def test_a_saved_monitor_goes_on_watching(file):
+    monitor, later = load(file), watching(np.random.default_rng(0))[1]
+    assert (monitor.state.alarm, monitor.state.rows) == (False, 10)
+    assert monitor.update(later).change_time == later.day.iloc[0]
 
 
 def test_files_of_every_format_predict_in_a_new_process_without_a_backend():

@@ -147,6 +147,10 @@ def find_classes(base: Model, inflation: float, tests: int, plan: Plan) -> list[
                 for c in new
                 if mixture_pvalue(c.gain - fewer.gain, 1, base.sample) <= plan.fail_level
             ]
+        elif base.constant("tail") < -thresholds.PRIOR_SD["tail"] and any(
+            c.grade >= 0 for c in new
+        ):
+            new += [Classes(m, single, inflation, dip, tests, plan) for m in _by_width(base)]
         found += new
         if not new:
             break
@@ -161,6 +165,14 @@ def find_classes(base: Model, inflation: float, tests: int, plan: Plan) -> list[
         if (fewer := best).support < 0:
             break
     return found
+
+
+def _by_width(base: Model) -> Iterator[Model]:
+    """The milder rival of classes under a sharp peak: rows that differ only in how noisy they are."""
+    size = np.abs(_deviations(base))
+    labels = np.where(base.posterior.labels > 0, 2, size < np.quantile(size, 0.4))
+    if (model := alternative(base, labels, 2, base.subgroup, width=-2.0)) is not None:
+        yield finished(model)
 
 
 def _flat_top_gain(model: Model) -> float:

@@ -15,8 +15,11 @@ WITHIN_REACH = -2.0
 """The grade from which a rough fit is finished."""
 
 
-def alternative(base: Model, labels: Array, classes: int, subgroup: bool) -> Model | None:
-    """`labels` number the classes from zero, and then the subgroup. None if one has no rows."""
+def alternative(
+    base: Model, labels: Array, classes: int, subgroup: bool, width: float = 0.0
+) -> Model | None:
+    """`labels` number the classes from zero, and then the subgroup. None if one has no rows.
+    `width` is the log scale of the second class to start from."""
     sample, counts = base.sample, np.bincount(labels, minlength=classes + subgroup)
     if counts.min() < 2:
         return None
@@ -40,6 +43,7 @@ def alternative(base: Model, labels: Array, classes: int, subgroup: bool) -> Mod
     for k in range(1, len(counts)):
         gate = np.log(counts[k] / counts[0])
         constants |= {f"gap{k}": centres[k] - centres[0], f"width{k}": 0.0, f"gate{k}": gate}
+    constants["width1"] = width
     model = replace(base, terms=terms, classes=classes, subgroup=subgroup)
     # New terms start from a wide prior: a penalty is raised far faster than it is lowered.
     penalty = {

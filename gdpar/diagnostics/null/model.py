@@ -19,8 +19,9 @@ CONTROL = Control(iterations=60, tolerance=0.05, sweeps=1, by_row=True, conjugat
 ROUGH = replace(CONTROL, tolerance=0.4)
 """Enough to tell whether a fit is worth finishing."""
 START = replace(CONTROL, iterations=5, tolerance=4.0, by_row=False)
-FLATTEST, MOST_SKEW = 2.0, 3.0
-"""By this tail or skew the law has all but reached its limit, and a fit would only wander."""
+FLATTEST, MOST_SKEW, MOST_CONTAMINATION = 2.0, 3.0, 0.1
+"""Limits of the law. Beyond them it hardly changes, or the data cannot hold it, and a fit would
+only wander."""
 HELD = 1e8
 """A penalty that holds a parameter at zero."""
 RARE = -5.0
@@ -80,7 +81,7 @@ class Model:
             "skew": (-MOST_SKEW, MOST_SKEW),
             # Classes with flat tops could tile any law, so theirs are no flatter than the normal.
             "tail": (-1.5, 0.0 if self.classes > 1 else FLATTEST),
-            "contamination": (-20.0, special.logit(thresholds.MOST_CONTAMINATION) - RARE),
+            "contamination": (-20.0, special.logit(MOST_CONTAMINATION) - RARE),
         }
         return Mixture(
             self.components, list(self.sample.background), bounds, thresholds.WHOLE_SPREAD

@@ -78,7 +78,16 @@ class Outcome:
         claimed = float(spread.min() / np.sqrt(np.mean((spread.min() / spread) ** 2)))
         relative = np.log(spread / claimed)
         heap *= edges is not None
-        return cls(value / scale, edges, relative, heap, bool(binary), not family.discrete, scale, claimed / scale)
+        return cls(
+            value / scale,
+            edges,
+            relative,
+            heap,
+            bool(binary),
+            not family.discrete,
+            scale,
+            claimed / scale,
+        )
 
 
 def _whole_spread(centred: Array) -> float:

@@ -149,7 +149,7 @@ def follow_time(x: Array, time: Array) -> Array:
         steps = np.diff(column[rows])
         moves = np.abs(steps) > 1e-9 * np.abs(column[rows]).max()
         turns = np.count_nonzero(np.diff(np.sign(steps[moves])))
-        return turns <= 2 and bool(np.diff(time[rows])[moves].all())
+        return bool(turns <= 2 and np.diff(time[rows])[moves].all())
 
     return np.array([follows(slice(200), c) and follows(slice(None), c) for c in x.T], bool)
 

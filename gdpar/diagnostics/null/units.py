@@ -105,7 +105,10 @@ class Units:
             return None
         if family.discrete:
             # The mean of a few discrete outcomes is lumpy. Their sum has known steps.
-            regimes = model.effect("mu", model.of_kind("mu", "season", "regime")) * model.sample.outcome.scale
+            regimes = (
+                model.effect("mu", model.of_kind("mu", "season", "regime"))
+                * model.sample.outcome.scale
+            )
             params = evidence.take(rows).params
             params = params | {"mu": params["mu"] + regimes - regimes.mean()}
             mean = self._total(family.mean(params))

@@ -70,7 +70,9 @@ def find_regimes(observed: Observed | None, plan: Plan) -> Timeline | None:
         return Timeline(observed, tests, best.pvalue if best else tests[0].corrected, -np.inf)
     regimes = replace(best.regimes, changed=_changed(observed, best.regimes, plan))
     size = _size(observed, regimes) / observed.sd
-    return replace(best, grade=min(best.grade, size_grade(size, plan.min_size)), regimes=regimes, size=size)
+    return replace(
+        best, grade=min(best.grade, size_grade(size, plan.min_size)), regimes=regimes, size=size
+    )
 
 
 def _leads(observed: Observed, tests: list[Tested], plan: Plan) -> list[Tested]:

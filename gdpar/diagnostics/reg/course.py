@@ -44,7 +44,7 @@ class Course:
     lead: float
     """Twice the log Bayes factor of that account against a constant with steady errors."""
     deviance: float = np.inf
-    """Where those errors are correlated, twice the log likelihood ratio of the scan's own change."""
+    """Where those errors are correlated, the likelihood ratio statistic of the scan's change."""
     smooth: bool = False
     """Whether the path holds a wandering or smooth part beyond the shape."""
 
@@ -56,7 +56,6 @@ class Course:
     def starts(self) -> tuple[int, ...]:
         """The time code at which each regime after the first begins."""
         return tuple(int(self.series.time[kink.place]) for kink in self.shape.kinks)
-
 
     def as_constant(self) -> "Course":
         account = self.search.account(Shape())
@@ -139,13 +138,16 @@ class Course:
         """Between its neighbours, with the rest of the path as it is."""
         series, rest = self.series, self.shape.without(kink)
         if len(rest.kinks) < MOST_POLISHED:
-            return np.asarray(series.gains(self.search.columns(rest))[KINDS.index(kink.kind)][low:high])
-        left = self.search.account(self.shape)
-        score = left.left * np.sqrt(series.information) + series.information * left.path
-        own = [getattr(series, name)[low:high] for name in ("time", "at")]
-        weight, ones = series.information[low:high], np.ones((high - low, 1))
-        local = Series(*own, score[low:high], weight, series.rows[low:high], ones[:, :0])
-        line = np.column_stack([ones, own[1]]) if "turn" in kink.kind else ones
+            return np.asarray(
+                series.gains(self.search.columns(rest))[KINDS.index(kink.kind)][low:high]
+            )
+        found, own = self.search.account(self.shape), slice(low, high)
+        score = found.left * np.sqrt(series.information) + series.information * found.path
+        at, ones = series.at[own], np.ones((high - low, 1))
+        local = Series(
+            series.time[own], at, score[own], series.information[own], series.rows[own], ones[:, :0]
+        )
+        line = np.column_stack([ones, at]) if "turn" in kink.kind else ones
         return np.asarray(local.gains(line)[KINDS.index(kink.kind)])
 
 
@@ -155,7 +157,7 @@ def trace_course(levels: Scores, direction: Array, change: Change, level: bool) 
     fewest, time = levels.fewest, levels.time
     dates = np.flatnonzero(np.diff(time, prepend=-1))
     steps = [dates[places] for places in steps_in(levels.series(direction, dates, False), fewest)]
-    ends = [] if change.drift else [row for row in (change.start, change.stop) if row < len(time)]
+    ends = np.array([row for row in (change.start, change.stop) if 0 < row < len(time)], int)
     # Many times are merged into cells, which stay fine around every likely break.
     likely = np.searchsorted(dates, np.concatenate([ends, *steps]))
     near = np.add.outer(likely, NEAR if len(np.unique(likely)) < 3 * MOST_POLISHED else 0)
@@ -164,19 +166,26 @@ def trace_course(levels: Scores, direction: Array, change: Change, level: bool) 
     cells = np.union1d(levels.cells(direction, most), dates[near.clip(0, len(dates) - 1)])
     series = levels.series(direction, cells)
     guess, *options = (np.searchsorted(cells, rows).tolist() for rows in (ends, *steps))
-    search = Search(series, fewest, KINDS if level else KINDS[:1])
-    account, constant = search.account(search.best(options, Shape.of(guess))), search.account(Shape())
+    search = Search(series, fewest) if level else Search(series, fewest, KINDS[:1], change.df)
+    account, constant = (
+        search.account(search.best(options, Shape.of(guess))),
+        search.account(Shape()),
+    )
     lead, shape = constant.steady.cost - account.cost, account.shape
     if shape == Shape():  # should the scans raise an alarm all the same, it needs a description
         others = [other for other in search.known if other != shape]
         shape = min(others, key=search.cost, default=Shape.of([len(series) // 2]))
     drift = _drift_of(shape, series)
-    course = Course(search, replace(shape, alternating=False), search.account(shape).path, drift, account, lead)
+    course = Course(
+        search, replace(shape, alternating=False), search.account(shape).path, drift, account, lead
+    )
     if search.few_times:
         return replace(course, lead=constant.steady.cost - search.cost(account.shape))
     if constant.steady.r > 0:
         own = search.account(Shape.of(guess) if guess else Shape((), 1))
-        course = replace(course, deviance=constant.steady.cost - min(own.steady.cost, own.wandering.cost))
+        course = replace(
+            course, deviance=constant.steady.cost - min(own.steady.cost, own.wandering.cost)
+        )
     return unsettled(course) if level and account.errors.wanders else course
 
 

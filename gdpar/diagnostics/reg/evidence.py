@@ -42,8 +42,8 @@ class Tested:
         return min(self.pvalue / self.share, 1.0)
 
     def by_likelihood(self, deviance: float) -> float:
-        """The corrected p-value of a likelihood ratio. In a short and persistent series it holds its
-        level better than the F test, which must estimate the long-run variance."""
+        """The corrected p-value of a likelihood ratio. In a short and persistent series it holds
+        its level better than the F test, which must estimate the long-run variance."""
         return min(self.change.pvalue(float(special.chdtrc(1, max(deviance, 0)))) / self.share, 1.0)
 
     @property
@@ -66,7 +66,9 @@ def scan_tests(scores: Scores, plan: Plan) -> list[Tested]:
         if not of_level:
             shift = fit_change(scores, replace(change, columns=(0,)))[1]
             of_level = bool(shift @ shift > change.gain / 2)
-        tests.append(Tested(change, share, change.gain / change.df / noise, spare, inflation, of_level))
+        tests.append(
+            Tested(change, share, change.gain / change.df / noise, spare, inflation, of_level)
+        )
     return sorted(tests, key=lambda test: (test.pvalue / test.share, -test.statistic))
 
 
@@ -89,10 +91,14 @@ def detectable_shift(observed: Observed, single: Tested, plan: Plan) -> float:
     later = np.arange(n) >= min(scores.cuts[1:-1], key=lambda cut: abs(2 * cut - n))
     midway = scores.whiten(later * column / np.sqrt(np.mean(column**2)))
     contrast = scores.without_fit(midway)
-    left = scores.residual - contrast * (contrast @ scores.residual) / (contrast @ contrast + 1e-300)
+    left = scores.residual - contrast * (contrast @ scores.residual) / (
+        contrast @ contrast + 1e-300
+    )
     inflation = _inflation(scores, column, contrast, left, 2, plan)
     level = plan.fail_level * single.share
-    tail = np.exp(optimize.brentq(lambda t: single.change.pvalue(np.exp(t)) - level, -80, 0, xtol=0.01))
+    tail = np.exp(
+        optimize.brentq(lambda t: single.change.pvalue(np.exp(t)) - level, -80, 0, xtol=0.01)
+    )
     df = min(inflation.df, single.spare)
     se = np.sqrt(inflation.factor / max(float(contrast @ midway), 1e-300)) / observed.sd
     least = max(-special.stdtrit(df, tail / 2) * se, plan.min_size)

@@ -32,7 +32,9 @@ def reg_record(evidence: Evidence, timeline: Timeline | None, plan: Plan, n_jobs
         return not_assessed(Reg, "no time column; pass time=")
     if timeline is None:
         return not_assessed(Reg, _obstacle(evidence, time))
-    tests = [Test(name=t.change.name, statistic=t.statistic, pvalue=t.pvalue) for t in timeline.tests]
+    tests = [
+        Test(name=t.change.name, statistic=t.statistic, pvalue=t.pvalue) for t in timeline.tests
+    ]
     starts, probability = _bocpd(timeline)
     windows = window_references(evidence, plan, n_jobs)
     trace = WindowTrace(
@@ -82,11 +84,15 @@ def _passed(evidence: Evidence, time: Coded, timeline: Timeline, record: Reg, pl
             if least <= thresholds.OBVIOUS["shift"]:
                 finding = f"would detect a midway {what} of {least:.2g} sd{scope}"
                 return record.but(finding=finding, detectable=least)
-    cause = "the model's time terms leave too little" if timed else "too few independent times or units"
+    cause = (
+        "the model's time terms leave too little" if timed else "too few independent times or units"
+    )
     return not_assessed(Reg, f"{cause} to show any but an obvious shift")
 
 
-def _alarm(evidence: Evidence, time: Coded, timeline: Timeline, regimes: Regimes, record: Reg) -> Reg:
+def _alarm(
+    evidence: Evidence, time: Coded, timeline: Timeline, regimes: Regimes, record: Reg
+) -> Reg:
     course, scale = regimes.course, timeline.observed.model.sample.outcome.scale
     record = record.but(pattern=course.pattern)
     if len(regimes.changed) == 1 or course.drift:
@@ -120,7 +126,7 @@ def _divided(evidence: Evidence, time: Coded, regimes: Regimes, record: Reg) -> 
         names,
         labels,
         tuple(column - 1 for column in regimes.changed[1:]),
-        local=_unsupported(evidence, time, labels),
+        local=unsupported(evidence, labels),
         within=course.columns(time.codes, merged=True) if moving else None,
     )
     return record.but(
@@ -129,12 +135,15 @@ def _divided(evidence: Evidence, time: Coded, regimes: Regimes, record: Reg) -> 
     )
 
 
-def _unsupported(evidence: Evidence, time: Coded, labels: Array) -> Array:
+def unsupported(evidence: Evidence, labels: Array) -> Array:
     """The columns at whose pooled mean some regime's reference would be an extrapolation."""
-    terms = evidence.regressors
+    terms, time = evidence.regressors, evidence.table.time
+    assert time is not None
     order = np.argsort(labels, kind="stable")
     x, starts = terms.x[order], np.flatnonzero(np.diff(labels[order], prepend=-1))
-    outside = ((np.minimum.reduceat(x, starts) > 0) | (np.maximum.reduceat(x, starts) < 0)).any(axis=0)
+    outside = ((np.minimum.reduceat(x, starts) > 0) | (np.maximum.reduceat(x, starts) < 0)).any(
+        axis=0
+    )
     outside &= np.array([many_valued(column) for column in x.T], bool)
     names = np.array(terms.names, object)
     return np.isin(names, names[outside | _time_terms(evidence, time)])

@@ -66,7 +66,9 @@ class Observed:
                 spread = spread * np.exp(effect)
         if model.of_kind("mu", "regime"):
             spread = spread * np.maximum(np.exp(slow), np.sqrt(np.mean(np.exp(2 * slow))))
-        spread = np.hypot(spread * np.sqrt(np.mean((own.scale / spread) ** 2)), thresholds.WHOLE_SPREAD)
+        spread = np.hypot(
+            spread * np.sqrt(np.mean((own.scale / spread) ** 2)), thresholds.WHOLE_SPREAD
+        )
         retained = 1.0 if model.sample.outcome.measured else own.retained
         return replace(self.whiten, root=np.sqrt(retained) / spread)
 
@@ -84,7 +86,7 @@ class Observed:
 
     @cached_property
     def levels(self) -> Scores:
-        """With only isolated outliers pulled in, so that a large step keeps its edge: for dating."""
+        """With only isolated outliers pulled in, so that a step keeps its edge: for dating."""
         own, outcome = Residuals.of(self.model), self.model.sample.outcome
         residuals = outcome.value - own.centre if outcome.measured else own.working
         levels, bound = residuals + self._signal, thresholds.OUTLYING * own.scale * own.law.spread
@@ -108,8 +110,19 @@ class Observed:
             values += model.solution.unit_effects[sample.unit]
         ridge = np.concatenate([[0.0], *(model.penalty["mu", term] for term in self.terms)])
         shortest = thresholds.SHORTEST_REGIME
-        fewest = max(int(min(shortest / self._residuals.retained.mean(), len(values) / 3)), shortest)
-        return Scores(whiten(values), self.x, whiten, ridge, self._tested, sample.time, np.asarray(sample.at), fewest)
+        fewest = max(
+            int(min(shortest / self._residuals.retained.mean(), len(values) / 3)), shortest
+        )
+        return Scores(
+            whiten(values),
+            self.x,
+            whiten,
+            ridge,
+            self._tested,
+            sample.time,
+            np.asarray(sample.at),
+            fewest,
+        )
 
     @cached_property
     def _tested(self) -> tuple[int, ...]:

@@ -33,7 +33,7 @@ class Season:
 
 
 def omitted_season(levels: Scores) -> Season | None:
-    """The strongest cycle, if it accounts for the series better than correlated errors or breaks."""
+    """The strongest cycle, if it fits the series better than correlated errors or breaks."""
     ones = levels.raw[:, 0]
     cells = levels.cells(ones, MOST_TIMES)
     if len(cells) < 6 * thresholds.FEWEST_CYCLES:

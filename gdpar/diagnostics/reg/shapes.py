@@ -12,19 +12,20 @@ import numpy as np
 from scipy import special
 
 from gdpar.core.arrays import Array
+from gdpar.core.records import BreakKind
 from gdpar.diagnostics import thresholds
 from gdpar.stats.segmentation import Lines
 from gdpar.stats.series import Series
 from gdpar.stats.spectra import Errors, spectra
 
-KINDS = ("jump", "turn", "jump and turn")
+KINDS: tuple[BreakKind, ...] = ("jump", "turn", "jump and turn")
 MOST_POLISHED = 8
 """With more breaks than this, they stay where the partition put them."""
 
 
 class Kink(NamedTuple):
     place: int
-    kind: str = "jump"
+    kind: BreakKind = "jump"
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Shape:
     """Whether the jumps go back and forth between two levels."""
 
     @classmethod
-    def of(cls, places: Iterable[int], kind: str = "jump") -> "Shape":
+    def of(cls, places: Iterable[int], kind: BreakKind = "jump") -> "Shape":
         return cls(tuple(Kink(place, kind) for place in places), int(kind != "jump"))
 
     @property
@@ -99,7 +100,9 @@ class Search:
     series: Series
     fewest: int
     """The fewest rows between two breaks."""
-    kinds: tuple[str, ...] = KINDS
+    kinds: tuple[BreakKind, ...] = KINDS
+    width: float = 1
+    """How many coefficients change at a break. The scan has paid for those of the first."""
     known: dict[Shape, Account] = field(default_factory=dict, init=False)
 
     @property
@@ -147,15 +150,20 @@ class Search:
         """Schwarz's price for each coefficient, and once more for having any trend or turn. A date
         costs twice the log of the number of dates that could be told apart."""
         series, count = self.series, len(shape.kinks)
-        jumps = np.array([kink.place for kink in shape.kinks if "jump" in kink.kind], int)
-        sharpness = (path[jumps] - path[jumps - 1]) ** 2 * series.information.mean()
+        jumps = sum("jump" in kink.kind for kink in shape.kinks)
+        pure = np.array([kink.place for kink in shape.kinks if kink.kind == "jump"], int)
+        sharpness = (path[pure] - path[pure - 1]) ** 2 * series.information.mean()
         blur = np.minimum(1 + 4 * np.mean(left**2) / (sharpness + 1e-300), 1 + len(series) / 10)
         dates = count * np.log(max(len(series) - 1, 1)) - np.log(blur).sum()
         if shape.alternating:  # one choice among the sets of so many dates
             dates -= special.gammaln(count + 1)
         # A short series is overfitted by more than Schwarz's price (McQuarrie, 1999).
         short = series.rows.sum() / max(series.rows.sum() - shape.size - count - 2, 1)
-        coefficients = shape.size + (shape.size > len(jumps))
+        coefficients = (
+            shape.size
+            + (shape.size > jumps)
+            + (self.width - 1) * max(count - 1 - shape.alternating, 0)
+        )
         return float((thresholds.BREAK_PRICE - 1) * dates + self.price * short * coefficients)
 
     def cost(self, shape: Shape) -> float:
@@ -179,8 +187,8 @@ class Search:
 
     def _straight(self) -> Iterator[Shape]:
         lines, scores = Lines(self.series, self.fewest), self.account(Shape()).left
-        penalty = thresholds.BREAK_PRICE * self.price * np.mean(np.diff(scores) ** 2) / 2
-        penalty = max(penalty, 1e-5 * scores @ scores)
+        penalty = thresholds.BREAK_PRICE * self.price * float(np.mean(np.diff(scores) ** 2)) / 2
+        penalty = max(penalty, 1e-5 * float(scores @ scores), 1e-300)
         while places := lines.pieces(penalty, penalty / thresholds.BREAK_PRICE):
             yield Shape.of(places, "jump and turn")
             penalty *= 4
@@ -211,7 +219,9 @@ class Search:
             edges[[0, -1]] += [-(self.fewest // 2), self.fewest // 2]
         after = np.searchsorted(edges, before[:-1], "right")
         room = np.minimum(before[:-1] - edges[after - 1], edges[after] - before[:-1])
-        return np.asarray(self.series.gains(self.columns(shape)) * (room >= self.fewest) * (before[:-1] > 0))
+        return np.asarray(
+            self.series.gains(self.columns(shape)) * (room >= self.fewest) * (before[:-1] > 0)
+        )
 
 
 @dataclass(frozen=True)

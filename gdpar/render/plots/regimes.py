@@ -1,5 +1,6 @@
 """The plot of REG: window references over time, above the probability of a change."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,13 @@ def windows(figure: Any, panel: Panel) -> None:
     reg, trace = panel.reg, panel.reg.trace
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 1])
     dated = [time for found in reg.breaks for time in (found.time, found.lower, found.upper)]
-    at = _positions(bottom, [*trace.change_time, *trace.time, *dated], trace.time.dtype)
-    changes, middles, rest = np.split(at, np.cumsum([len(trace.change_time), len(trace.time)]))
+    parts: list[Any] = [
+        trace.change_time,
+        trace.time,
+        [] if trace.course is None else trace.course_time,
+    ]
+    at = _positions(bottom, [*chain(*parts), *dated], trace.time.dtype)
+    changes, middles, along, rest = np.split(at, np.cumsum(list(map(len, parts))))
     reach = 1.96 * trace.se
     top.fill_between(
         middles, trace.reference - reach, trace.reference + reach, color=BLUE, alpha=0.2, lw=0
@@ -32,7 +38,10 @@ def windows(figure: Any, panel: Panel) -> None:
         for axes in (top, bottom):
             axes.axvspan(lower, upper, color=ALARM, alpha=0.15, linewidth=0)
         top.axvline(time, color=ALARM, linewidth=0.9)
-    if len(breaks) and len(reg.populations) == len(breaks) + 1:
+    if trace.course is not None:
+        name = f"{reg.drift.kind} drift" if reg.pattern == "drift" and reg.drift else reg.pattern
+        top.plot(along, trace.course, color=ALARM, linewidth=1.8, label=name)
+    elif len(breaks) and len(reg.populations) == len(breaks) + 1:
         ends = [at.min(), *breaks[:, 0], at.max()]
         levels = [population.reference.estimate for population in reg.populations]
         top.hlines(levels, ends[:-1], ends[1:], color=ALARM, linewidth=1.8, label="regime")

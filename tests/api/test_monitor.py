@@ -8,10 +8,10 @@ from monitoring import SCENARIOS, STABLE, draw, watch
 from scipy import stats
 from statsmodels.regression.recursive_ls import RecursiveLS
 
-from gdpar import InputError, gdpar
+from gdpar import InputError, gdpar, load
 from gdpar.core.records import Break, Reg, Verdict
 from gdpar.remedies import innovations
-from gdpar.remedies.martingale import Martingale
+from gdpar.remedies.martingale import Martingale, Steps
 
 
 @pytest.fixture(scope="module")
@@ -28,35 +28,40 @@ def fit(stream):
 def test_the_martingale_cannot_be_expected_to_grow():
     nodes, weights = np.polynomial.hermite_e.hermegauss(40)
 
+    def steps(totals, squares, rows):
+        totals, squares, rows = (np.array(v, float)[:, None] for v in (totals, squares, rows))
+        return Steps(totals, rows, squares, np.full(rows.shape, 1e6), rows[:, 0])
+
     def capital(score):
-        game = Martingale(np.array([1.0]))
-        before = game.update(np.array([[9.0], [4.0]]), np.array([[20], [9]]), np.array([5, 3]))[0][
-            -1
-        ]
-        return np.exp(
-            game.update(np.array([[score]]), np.array([[score**2]]), np.array([1]))[0][0] - before
-        )
+        game = Martingale.of(np.array([1.0]))
+        before = game.update(steps([9, 4], [20, 9], [5, 3]))[0][-1]
+        return np.exp(game.update(steps([score], [score**2], [1]))[0][0] - before)
 
     stable, shifted = (np.average([capital(z + d) for z in nodes], weights=weights) for d in (0, 1))
     assert 0.95 < stable <= 1 < shifted
 
 
 def test_ranks_of_anything_exchangeable_are_normal(rng):
-    ranks, values = innovations.Ranks(1), rng.poisson(0.7, (4000, 1)) ** 2
+    ranks, values = (
+        innovations.Ranks(np.zeros((1, innovations.BINS), int)),
+        rng.poisson(0.7, (4000, 1)) ** 2,
+    )
     scores = np.concatenate([ranks.scores(part, rng) for part in np.split(values, 80)])
     assert stats.kstest(scores[:, 0], "norm").pvalue > 0.01
 
 
 def test_scores_follow_statsmodels_recursive_residuals(monkeypatch, rng):
-    monkeypatch.setattr(innovations, "JITTER", 0.0)
+    for name, value in {"JITTER": 0.0, "MOST_BENDS": 0, "RECENT": 1e9}.items():
+        monkeypatch.setattr(innovations, name, value)
     data = draw(rng, 600, 600, drift=True)
-    source = gdpar("y ~ x", data, time="t").monitor()._sources[0]
+    (outcome,) = gdpar("y ~ x", data, time="t")._fitted.outcomes
+    _, scores = innovations.Innovations.of(outcome, np.arange(600), rng)
     expected = RecursiveLS.from_formula("y ~ x", data).fit().resid_recursive
-    assert np.corrcoef(source.baseline[100:, 0], expected[100:])[0, 1] > 0.99
+    assert np.corrcoef(scores[100:, 0], expected[100:])[0, 1] > 0.99
 
 
-@pytest.mark.filterwarnings("ignore:The baseline", "ignore:REG fails")
-@pytest.mark.parametrize("name", list(SCENARIOS)[:-2])
+@pytest.mark.filterwarnings("ignore:REG fails")
+@pytest.mark.parametrize("name", [name for name in SCENARIOS if "0.9" not in name])
 def test_stable_streams_stay_quiet(name):
     assert sum(watch(seed, SCENARIOS[name], batch=500).alarm for seed in range(5)) <= 1
 
@@ -110,7 +115,7 @@ def test_memory_is_bounded(fit, rng):
     monitor, sizes, data = fit.monitor(1e-6), [], draw(rng, 13_000, 13_000)
     for rows in (data[1000:4000], data[4000:]):
         monitor.update(rows)
-        sizes.append(len(pickle.dumps({**vars(monitor), "_fitted": None})))
+        sizes.append(len(pickle.dumps(monitor._watch)))
     assert sizes[1] < 1.01 * sizes[0]
 
 
@@ -142,11 +147,65 @@ def test_unusable_rows_are_counted_and_a_refused_batch_changes_nothing(fit, stre
     assert state == fit.monitor().update(batch)
 
 
-def test_a_short_wandering_baseline_is_called_out(rng):
+def test_a_short_wandering_baseline_is_refused(rng):
     fit = gdpar("y ~ x", draw(rng, 50, 50, noise="wandering"), time="t")
-    fit.report = panels.plain()
-    with pytest.warns(UserWarning, match="false alarms may be more likely"):
-        fit.monitor()
+    for report in (fit.report, panels.plain()):
+        fit.report = report
+        with pytest.raises(InputError, match="false alarms could not be bounded"):
+            fit.monitor()
+
+
+@pytest.mark.parametrize("shift", [1.5, 8])
+def test_a_shift_shows_through_daily_shocks_and_is_not_blamed_on_a_slope(shift, rng):
+    day = np.repeat(np.arange(200), 200)
+    x = rng.lognormal(size=len(day))
+    noise = np.sqrt(x) * rng.normal(size=len(day)) + 0.5 * rng.standard_t(4, 200)[day]
+    data = pd.DataFrame({"t": day, "x": x, "y": x + noise + shift * (day >= 160)})
+    monitor = gdpar("y ~ x", data[day < 100], time="t").monitor()
+    quiet = monitor.update(data[(day >= 100) & (day < 160)])
+    assert (quiet.alarm, quiet.detectable < 1.5) == (False, True)
+    state = monitor.update(data[day >= 160])
+    assert (state.changed, abs(state.change_time - 160) <= 2) == ("the reference", True)
+
+
+def test_a_long_quiet_stretch_hardly_adds_to_the_delay():
+    state = watch(0, {}, stream=40_200, batch=10, stable=40_000, level=1.0)
+    assert state.alarm
+    assert 0 < state.rows - 40_000 <= 130
+
+
+def test_the_stated_shift_is_caught_within_the_stated_rows(fit):
+    state = fit.monitor().state
+    assert f"would detect a shift of {state.detectable:.2g} sd within 300 rows" in str(state)
+    caught = [
+        [
+            watch(s, {}, stream=300, batch=300, stable=0, level=k * state.detectable).alarm
+            for s in range(10)
+        ]
+        for k in (0.4, 1)
+    ]
+    assert np.mean(caught[0]) < 0.5 < 0.75 < np.mean(caught[1])
+
+
+def test_an_unseen_level_skips_its_rows_alone(stream):
+    data = stream.assign(
+        site=np.where(stream.t.between(310, 329), "new", np.where(stream.t % 2, "a", "b"))
+    )
+    monitor = gdpar("y ~ x + site", data[:300], time="t").monitor()
+    assert (monitor.update(data[310:315]).rows, monitor.state.skipped) == (0, 5)
+    state = monitor.update(data[315:400])
+    assert (state.rows, state.skipped) == (70, 20)
+
+
+def test_a_saved_monitor_goes_on_as_it_would_have(stream, tmp_path):
+    dated = stream.assign(t=pd.date_range("2020-01-01", periods=1000, tz="CET"))
+    monitor = gdpar("y ~ s(x)", dated[:300], time="t").monitor(0.01)
+    for rows in (dated[300:500], dated[500:705], dated[705:740], dated[740:]):
+        monitor.save(tmp_path / "monitor")
+        again = load(tmp_path / "monitor")
+        assert (again.alpha, again.state) == (0.01, monitor.state)
+        assert again.update(rows) == monitor.update(rows)
+    assert monitor.state.alarm
 
 
 def test_refusals(fit, stream):

@@ -1,0 +1,121 @@
+"""The `Monitor`, which watches arriving rows for a change in the reference or a slope."""
+
+import warnings
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gdpar.core import words
+from gdpar.core.arrays import Array, take
+from gdpar.core.errors import InputError
+from gdpar.core.records import Panel
+from gdpar.core.table import Table, as_frame, column
+from gdpar.core.threads import one_thread
+from gdpar.diagnostics.thresholds import FEWEST
+from gdpar.estimation.fitted import Fitted
+from gdpar.estimation.predict import Prediction, conform
+from gdpar.model.expressions import Variables
+from gdpar.remedies.latest import Latest
+from gdpar.remedies.watch import MonitorState, Watch
+
+MOST_ROWS = 100_000
+"""Of the baseline: the latest ones."""
+
+
+class Monitor:
+    """Feed `update` each batch as it arrives, and look at the result as often as you like."""
+
+    def __init__(self, fitted: Fitted, panel: Panel, watch: Watch) -> None:
+        self._fitted, self._panel, self._watch = fitted, panel, watch
+
+    @classmethod
+    def of(cls, fitted: Fitted, panel: Panel, alpha: float | None = None) -> "Monitor":
+        alpha = fitted.spec.plan.alpha if alpha is None else alpha
+        if not isinstance(alpha, float) or not 0 < alpha < 1:
+            raise InputError(f"alpha must lie between 0 and 1, not {alpha!r}.")
+        if not all(outcome.estimates.convergence.converged for outcome in fitted.outcomes):
+            raise InputError("The fit did not converge, so there is no baseline to monitor.")
+        latest, rng = Latest.of(fitted.table, panel), np.random.default_rng([fitted.spec.seed, 0])
+        order = _in_time(fitted.table, rng)
+        rows = order[latest.rows[order]][-MOST_ROWS:]
+        # A short last regime may be one more swing of a level that never settles.
+        unsettled = panel.reg.alarmed and panel.reg.pattern == "wandering"
+        unsettled |= latest.since is not None and len(rows) < FEWEST["individuals"]
+        with one_thread():
+            watch = Watch.of(fitted, rows, alpha, unsettled, rng)
+        if latest.since is not None:
+            since = words.label(latest.since)
+            warnings.warn(
+                f"REG fails, so the baseline is the latest regime, from {since}.", stacklevel=3
+            )
+        return cls(fitted, panel, watch)
+
+    @property
+    def alpha(self) -> float:
+        return self._watch.alpha
+
+    @property
+    def state(self) -> MonitorState:
+        return self._watch.state
+
+    def update(self, new_rows: Any) -> MonitorState:
+        """Take in a batch. Its rows are ordered by the time column, never by their position."""
+        frame, known, watch = as_frame(new_rows), self._fitted.table, self._watch
+        if not len(frame):
+            return self.state
+        variables = Variables()
+        for outcome in self._fitted.outcomes:
+            variables.add(outcome.problem.formula.variables)
+        time = known.time.name if known.time else None
+        table = conform(self._fitted, frame, variables, time, skip_unseen=True)
+        rng = np.random.default_rng([self._fitted.spec.seed, watch.batches + 1])
+        order = _in_time(table, rng)
+        if table.group:
+            order = order[table.group.codes[order] < len(table.group)]
+        if len(order):
+            self._take_in(frame, table, order, rng)
+        watch.count(len(order), len(frame) - len(order))
+        return self.state
+
+    def _take_in(
+        self, frame: pd.DataFrame, table: Table, order: Array, rng: np.random.Generator
+    ) -> None:
+        # Everything that can refuse the batch comes before anything is learned from it.
+        predictions = [Prediction.of(outcome, table) for outcome in self._fitted.outcomes]
+        outcomes = [p.outcome.problem.outcome_of(table, p.rows) for p in predictions]
+        same_unit, watch = self._same_unit(frame, table), self._watch
+        watch.batches += 1
+        if watch.finished:
+            return
+        with one_thread():
+            scores = [
+                source.scores(y[order], take(p.params, order), p.rows.take(order), rng)
+                for source, y, p in zip(watch.sources, outcomes, predictions)
+            ]
+        watch.take_in(
+            np.hstack(scores), table.time.take(order) if table.time else None, same_unit[order]
+        )
+
+    def _same_unit(self, frame: pd.DataFrame, table: Table) -> Array:
+        if not (unit := self._fitted.table.unit):
+            return np.ones(len(table))
+        labels = column(frame, unit.name).iloc[table.position]
+        codes, _ = pd.factorize(labels, use_na_sentinel=False)
+        return np.bincount(codes)[codes]
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the monitor and its fit to one file. `gdpar.load` reopens it, ready to go on."""
+        from gdpar import storage
+
+        storage.save(path, self._fitted, self._panel, {}, self._watch)
+
+    def __repr__(self) -> str:
+        return f"<Monitor at alpha {self.alpha:g}. {self.state}>"
+
+
+def _in_time(table: Table, rng: np.random.Generator) -> Array:
+    """Rows by time, and at random within one."""
+    order = rng.permutation(len(table))
+    return order[np.argsort(table.time.codes[order], kind="stable")] if table.time else order

@@ -1,0 +1,109 @@
+"""The terms of time that give a model the course which REG found: trends, hinges and smooths."""
+
+import re
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from gdpar.core import words
+from gdpar.core.records import Panel, Reg
+from gdpar.core.table import Table
+from gdpar.core.times import elapsed
+from gdpar.diagnostics.notes.misfit import quoted
+from gdpar.estimation.spec import Spec
+
+MOST_SPLINES = 60
+
+
+@dataclass(frozen=True)
+class Extension:
+    spec: Spec
+    table: Table
+    summary: str
+
+
+def needs_terms(reg: Reg) -> bool:
+    """Whether a reference for each regime would leave the finding as it is."""
+    return reg.alarmed and (reg.drift is not None or reg.pattern == "turn")
+
+
+def with_course(spec: Spec, table: Table, panel: Panel) -> Extension | None:
+    """Each coordinate's formula gains the terms for its own course, and for that of any group."""
+    if not needs_terms(panel.reg):
+        return None
+    formulas, frame, said = list(spec.formulas), table.frame.copy(), []
+    for name, own in (panel.coordinates or {"mu": panel}).items():
+        if (at := _formula_of(name, spec)) is None or not needs_terms(own.reg):
+            continue
+        groups = enumerate(own.groups.values())
+        # A group's finding reaches the top with that group's own tests.
+        found = [(code, part.reg) for code, part in groups if part.reg.tests == own.reg.tests]
+        code, reg = found[0] if found else (None, own.reg)
+        clock, meaning = _clock(table, code)
+        frame[clock.name] = clock.to_numpy()
+        terms = _terms(reg, table, quoted(str(clock.name)), clock)
+        formulas[at] = _extended(formulas[at], terms, quoted(str(clock.name)))
+        said += [f"Added {words.listed(terms)}{f' to {name}' * bool(panel.coordinates)}.", *meaning]
+    if not said:
+        return None
+    spare = (
+        None if table.spare is None else table.spare.drop(columns=frame.columns, errors="ignore")
+    )
+    extended = replace(table, frame=frame, spare=spare)
+    return Extension(
+        replace(spec, formulas=tuple(formulas)), extended, " ".join(dict.fromkeys(said))
+    )
+
+
+def _formula_of(coordinate: str, spec: Spec) -> int | None:
+    """The formulas follow the outcomes, each with its further parameters after it."""
+    sides = [(outcome.name, side) for outcome in spec.outcomes for side in outcome.sides]
+    names = [f"{outcome}:{side}" if len(spec.outcomes) > 1 else side for outcome, side in sides]
+    return names.index(coordinate) if coordinate in names else None
+
+
+def _clock(table: Table, group: int | None) -> tuple[pd.Series, list[str]]:
+    """Each row's time as a number, and what a new column means. For one group's course, the other
+    groups stand still at the start."""
+    time = table.time
+    assert time is not None
+    since, unit = elapsed(time.labels)
+    values, name = since[time.codes], time.name
+    if not unit and pd.api.types.is_numeric_dtype(time.labels.dtype) and group is None:
+        return pd.Series(time.labels.to_numpy(float)[time.codes], name=name), []
+    name, what = (
+        f"{name}_{unit or 'since'}",
+        f"the {unit or 'time'} since {words.label(time.labels[0])}",
+    )
+    if group is not None and table.group is not None:
+        label = words.label(table.group.labels[group])
+        values, name = values * (table.group.codes == group), f"{name}_in_group_{group + 1}"
+        what += f" in {label}, and 0 elsewhere"
+    return pd.Series(values, name=name), [f"The new column {name} is {what}."]
+
+
+def _terms(reg: Reg, table: Table, name: str, clock: pd.Series) -> list[str]:
+    assert table.time is not None
+    terms, kind = [], reg.drift and reg.drift.kind
+    if kind == "steady":
+        terms.append(name)
+    elif kind:
+        splines = min(MOST_SPLINES if kind == "wandering" else 20, len(table.time) // 3)
+        terms.append(f"s({name}, k={max(splines, 5)})")
+    times = pd.Index([found.time for found in reg.breaks], object, tupleize_cols=False)
+    codes = table.time.labels.astype(object).get_indexer(times)
+    for found, code in zip(reg.breaks if kind != "wandering" else [], codes):
+        at = f"{clock[table.time.codes == code].max():.15g}"
+        terms += [f"I(1 * ({name} >= {at}))"] * ("jump" in found.kind)
+        terms += [f"np.maximum({name} - {at}, 0)"] * ("turn" in found.kind)
+    return terms
+
+
+def _extended(formula: str, terms: list[str], name: str) -> str:
+    """A smooth of time takes the place of a stiffer one."""
+    if terms[0].startswith("s("):
+        formula, replaced = re.subn(
+            rf"\bs\(\s*{re.escape(name)}\s*(,\s*(k|lam)\s*=[^,)]*)*\)", terms[0], formula
+        )
+        terms = terms[bool(replaced) :]
+    return " + ".join([formula, *terms])
