@@ -4,7 +4,6 @@ import runpy
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-import pandas as pd
 import pytest
 
 VIGNETTES = Path(__file__).parents[1] / "vignettes"
@@ -46,13 +45,17 @@ def test_hidden_subpopulations(run):
     }
     assert run["informed"].report.hom.explaining_column == "species"
     assert run["by_species"].report.hom.verdict == "pass"
-    assert run["blind"].pvalue > 0.05
+    assert not run["blind"].holds
     assert run["known"].holds
 
 
 def test_regime_change(run):
     report, state = run["fit"].report, run["state"]
-    assert report.reg.verdict == "fail"
+    assert (run["whole"].report.reg.verdict, run["whole"].report.reg.pattern) == (
+        "caution",
+        "wandering",
+    )
+    assert (report.reg.verdict, len(report.reg.breaks)) == ("fail", 2)
     assert state.alarm
     assert state.change_time.year + 2 <= run["year"] < 1990
     assert abs((state.change_time - report.reg.breaks[0].time).n) <= 4
@@ -60,11 +63,9 @@ def test_regime_change(run):
 
 def test_foreign_subgroup(run):
     assert verdicts(run["fit"].report) == ["pass", "not_assessed", "fail"]
-    states = run["members"].state.value_counts()
-    assert states.idxmax() == "HI"
-    assert "AK" not in states
-    assert any("s(longitude)" in note.text for note in run["fit"].report.notes)
-    assert run["slopes"].bulk["longitude"] < run["slopes"]["all"]["longitude"] < 0
+    assert set(run["members"].state) == {"AK"}
+    assert run["islands"].state.value_counts().idxmax() == "HI"
+    assert run["slopes"]["all"]["longitude"] < 3 * run["slopes"].bulk["longitude"] < 0
 
 
 def test_three_paths(run):
@@ -82,7 +83,6 @@ def test_three_paths(run):
 def test_outside_model(run):
     assert run["model"].pvalues["unemp"] > 0.5
     assert run["report"].reg.verdict == run["forest_report"].reg.verdict == "fail"
-    assert pd.Period("1981Q1") <= run["report"].reg.breaks[-1].time <= pd.Period("1984Q4")
-    slopes = [regime.coefficients["unemp"] for regime in run["report"].reg.populations]
-    assert max(slopes[:-1]) < -0.5 < slopes[-1]
+    assert run["report"].reg.pattern == "wandering"
+    assert run["moving"].coef.upper["unemp"] < 0
     assert {path.suffix for path in Path("out").iterdir()} == {".png", ".html", ".md", ".json"}

@@ -17,15 +17,15 @@ OUT = Path("out")
 OUT.mkdir(exist_ok=True)
 airports = local_data.airports().set_index("iata")
 
-# %% Fit the country's centre line. CLOS fails: a few airports lie far to the south of it, and they
+# %% Fit the country's centre line. CLOS fails: some airports lie far to the north of it, and they
 # have a covariate in common. Typing errors would be as far out, but would share no profile.
 fit = gdpar("latitude ~ longitude", airports)
 print(fit.report)
 fit.plot("clos").savefig(OUT / "airports_profile.png")
 
-# %% The members are index labels. They are Pacific islands: Hawaii, American Samoa, Guam and the
-# Northern Marianas (CQ). gdpar found them from the coordinates alone. (The file puts
-# Guam and the Marianas at 145 degrees west, though they lie east.)
+# %% The members are index labels. They are the airports of Alaska, which gdpar found from the
+# coordinates alone. Few others share their longitudes, so the panel adds that a jump in the mean
+# would fit as well. Whether they belong in the average is for you to decide.
 members = airports.loc[fit.report.clos.members]
 print(members.state.value_counts())
 
@@ -36,18 +36,16 @@ axes.set(xlabel="longitude", ylabel="latitude")
 axes.legend()
 figure.savefig(OUT / "airports_map.png")
 
-# %% Under 1% of the rows hardly move the reference, but from the edge of the range they flatten
-# the slope. Fit the bulk alone; `subgroup="apart"` would keep them, under their own reference.
-# The fresh panel need not be clean: latitudes on a map are lumpy, and HOM may now divide north
-# from south. That is a poor model of geography speaking, not a reason to keep splitting.
+# %% Those 8% of the rows raise the reference by two degrees, and from the edge of the range they
+# make most of the slope. Fit the bulk alone; `subgroup="apart"` would keep them, under their own
+# reference.
 bulk = fit.remedy(subgroup="drop")
 print(bulk)
 slopes = pd.DataFrame({"all": fit.coef.estimate, "bulk": bulk.fits["bulk"].coef.estimate})
 print(slopes)
 
-# %% The map also shows what CLOS does not claim. Alaska is as remote, but its 263 airports have
-# their longitudes almost to themselves, so a curve can reach them. No test can tell that from a
-# bend in the mean, and the panel reports it as one. The Caribbean and the far western Pacific
-# escape too. Whether they belong in the average is for you to decide.
-curved = gdpar("latitude ~ s(longitude)", airports.drop(members.index))
-curved.plot("curves").savefig(OUT / "airports_curve.png")
+# %% CLOS reports one subgroup at a time. The fresh panel finds the next, far to the south: Hawaii,
+# with other Pacific islands. HOM may now divide north from south as well. That is a poor model of
+# geography speaking, not a reason to keep splitting.
+islands = airports.loc[bulk.report.clos.members]
+print(islands.state.value_counts())

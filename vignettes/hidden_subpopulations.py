@@ -29,7 +29,7 @@ print(fit.remedy())
 # %% A t-test between the two classes would reject for any data, because they were made to differ.
 # A thinned contrast finds classes in one part of the information and tests them on the other. It
 # needs the noise within one population, and knows only the pooled 13.6 mm, which counts the gap
-# itself as noise. So it shows nothing here, and even its sign turns on the scale assumed.
+# itself as noise. So it proves nothing here: even its sign turns on the scale assumed.
 blind = fit.contrast()
 print(blind)
 

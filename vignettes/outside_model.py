@@ -12,7 +12,7 @@ import statsmodels.formula.api as smf
 from sklearn.ensemble import RandomForestRegressor
 from statsmodels.datasets import macrodata
 
-from gdpar import diagnose
+from gdpar import diagnose, gdpar
 
 OUT = Path("out")
 OUT.mkdir(exist_ok=True)
@@ -25,12 +25,17 @@ quarters = economy.assign(previous=economy.infl.shift()).iloc[2:]
 model = smf.ols("infl ~ previous + unemp", quarters).fit()
 print(model.summary().tables[1])
 
-# %% `diagnose` leaves the model as it is. REG fails: the 1970s stand apart, and the slope of
-# unemployment, clearly negative before the early 1980s, is near zero after. "No effect" describes
-# only the last period. The slopes are descriptions of each period, not causal effects.
+# %% `diagnose` leaves the model as it is. REG fails: at the same unemployment and past inflation,
+# the level of inflation moves from decade to decade and is not shown to return. "No effect" is a
+# comparison between decades as much as between quarters.
 report = diagnose(model, quarters, time="date")
 print(report)
 report.plot().savefig(OUT / "phillips_overview.png")
+
+# %% Let the level move, as the panel advises, and the slope of unemployment is clearly negative.
+# It describes the data, and is no causal effect.
+moving = gdpar("infl ~ previous + unemp", quarters, time="date").remedy().fits["all rows"]
+print(moving.coef)
 
 # %% Attach the report: HTML for people, Markdown for the model card, JSON for a pipeline's gate.
 (OUT / "phillips.html").write_text(report.to_html(), encoding="utf-8")

@@ -20,15 +20,18 @@ economy = macrodata.load_pandas().data
 economy.index = pd.period_range("1959Q1", periods=len(economy), freq="Q", name="date")
 rates = economy[["realint"]].iloc[1:]  # the first quarter has no inflation figure
 
-# %% The mean of 1.3% averages over the negative rates of the 1970s and the very high ones of the
-# early 1980s. REG fails and dates the breaks. A slowly wandering rate would look much the same, so
-# read the regimes as a description, not as proof of sudden steps.
-fit = gdpar("realint ~ 1", rates, time="date")
+# %% Over all fifty years the rate is not shown to return to its mean of 1.3%. REG calls it
+# wandering, which is a Caution, and names its largest moves.
+whole = gdpar("realint ~ 1", rates, time="date")
+print(whole.report)
+whole.plot("reg").savefig(OUT / "rates_course.png")
+
+# %% From 1961 to 1986, the years that Bai and Perron (2003) studied, steps describe it better than
+# a walk. The mean averages over the negative rates of the 1970s and the very high ones of the early
+# 1980s. REG fails and dates the breaks, and the remedy gives each regime its reference.
+fit = gdpar("realint ~ 1", rates.loc["1961Q1":"1986Q3"], time="date")
 print(fit.report)
 fit.plot("reg").savefig(OUT / "rates_regimes.png")
-
-# %% The remedy gives each regime its reference. Read its fresh panel too: where it finds further
-# breaks within the regimes, the rate wanders, and no list of steps will settle it.
 print(fit.remedy())
 
 # %% That was hindsight. Would we have known at the time? Fit the years up to 1970, then feed the

@@ -137,12 +137,12 @@ def regimes_given(
     if timeline is None or rows.model.components == 1 or rows.view.cluster is not None:
         return timeline, None
     within = find_regimes(observe(rows.model, rows.view.whole), plan) or timeline
-    if timeline.grade < 0 or within.grade >= 0:
+    if timeline.grade < 0 or within.grade >= min(timeline.grade, 1):
         return within, None
     condition = "HOM" if rows.model.classes > 1 else "CLOS"
     if timeline.grade >= 1 and rows.grade(condition) < 1:  # a doubt cannot explain a Fail away
         return timeline, None
-    return within, condition
+    return within, condition if within.grade < 0 else None
 
 
 def mixed_within(rows: Reading, timeline: Timeline | None) -> bool:
@@ -179,6 +179,8 @@ def account_for(
     if absorbed_by and reg.verdict == Verdict.PASS:
         reg = explained(reg, absorbed_by)
     clear = hom.verdict == Verdict.PASS and not hom.explained_by
-    if clear and reg.alarmed and dip_test(Residuals.of(pooled).standardised)[1] < plan.alpha:
-        hom = explained(hom, "REG")
+    if clear and reg.alarmed:
+        residuals = Residuals.of(pooled)
+        if dip_test(residuals.standardised * residuals.scale)[1] < plan.alpha:
+            hom = explained(hom, "REG")
     return hom, reg, clos

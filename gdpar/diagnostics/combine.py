@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from gdpar.core import words
 from gdpar.core.plan import Plan
-from gdpar.core.records import Clos, Condition, Verdict
+from gdpar.core.records import Clos, Condition, Reg, Verdict
 from gdpar.stats.holm import holm
 
 C = TypeVar("C", bound=Condition)
@@ -22,6 +22,8 @@ def combine(named: dict[str, C], plan: Plan, lead: bool) -> C:
     raw = [float(not c.alarmed) if c.pvalue is None else c.pvalue for c in conditions]
     corrected = dict(zip(assessed, holm(raw, weights)))
     alarms = [name for name, c in assessed.items() if c.alarmed and corrected[name] <= plan.alpha]
+    if not alarms and isinstance(first, Reg) and first.pattern == "wandering":
+        return first.but(verdict=Verdict.CAUTION)  # no correction shows that a level returns
     if not alarms:
         passed = next((c for c in conditions if not c.alarmed), None)
         smallest = min(corrected.values())

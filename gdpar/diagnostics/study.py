@@ -87,7 +87,7 @@ class Study:
         """The null model with up to two cycles that the user's terms omit, and the scans on it."""
         seasons: list[Season] = []
         while (observed := observe(pooled, whole)) and len(seasons) < 2:
-            if (season := omitted_season(observed.levels)) is None:
+            if (season := omitted_season(observed)) is None:
                 break
             seasons.append(season)
             pooled = fit_null(pooled.sample, [*pooled.of_kind("mu", "season"), season.term()])

@@ -69,6 +69,13 @@ def _clock(table: Table, group: int | None) -> tuple[pd.Series, list[str]]:
     assert time is not None
     since, unit = elapsed(time.labels)
     values, name = since[time.codes], time.name
+    for own, column in table.frame.select_dtypes("number").items() if group is None else ():
+        if (
+            column.is_monotonic_increasing
+            and column.nunique() > 1
+            and column.corr(pd.Series(values)) > 1 - 1e-12
+        ):
+            return column.rename(own), []  # the model's own measure of time
     if not unit and pd.api.types.is_numeric_dtype(time.labels.dtype) and group is None:
         return pd.Series(time.labels.to_numpy(float)[time.codes], name=name), []
     name, what = (

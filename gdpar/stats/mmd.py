@@ -87,8 +87,16 @@ class Comparison:
                 shuffles = rng.permuted(np.tile(np.arange(n), (-(-size // each), 1)), axis=1)
                 yield shuffles[:, : each * m].reshape(-1, m)[:size]
                 continue
-            run = np.cumsum(np.diff(self.cluster[members], prepend=-np.inf) >= 1) - 1
-            yield (members + rng.integers(n, size=(size, run[-1] + 1))[:, run]) % n
+            new = np.diff(self.cluster[members], prepend=-np.inf) >= 1
+            run = np.cumsum(new) - 1
+            offset = members - members[new][run]
+            # Each run of members lands at random, and within one cluster if there is room.
+            places = rng.integers(n, size=(size, run[-1] + 1))
+            first, end = (
+                np.searchsorted(self.cluster, self.cluster, s)[places] for s in ("left", "right")
+            )
+            span = np.maximum.reduceat(offset, np.flatnonzero(new))
+            yield (np.maximum(np.minimum(places, end - 1 - span), first)[:, run] + offset) % n
 
     def test(self, sets: dict[str, Array], draws: int, levels: tuple[float, ...] = ()) -> Permuted:
         """Each set gives every row a weight from 0 to 1. Draws are added until the p-value is

@@ -75,7 +75,8 @@ def findings(report):
 def assert_same(first, second):
     assert findings(first) == findings(second)
     pvalues = ([report[name]["pvalue"] or 0 for name in CONDITIONS] for report in (first, second))
-    np.testing.assert_allclose(*pvalues, rtol=1e-3, atol=1e-9)
+    # A shift of 1e9 costs an outside model digits, which can move a permutation count by one.
+    np.testing.assert_allclose(*pvalues, rtol=5e-3, atol=1e-9)
 
 
 @through("array", "statsmodels")

@@ -21,8 +21,8 @@ def test_the_features_reproduce_the_gaussian_kernel(rng):
 
 
 def test_permutation_pvalues_are_uniform(rng):
-    comparison = Comparison(rng.normal(size=(200, 2)), CONTINUOUS)
-    pvalues = [comparison.test(marked(rng.choice(200, 10, False)), 199).pvalue for _ in range(300)]
+    comparisons = (Comparison(rng.normal(size=(200, 2)), CONTINUOUS) for _ in range(300))
+    pvalues = [each.test(marked(range(10)), 199).pvalue for each in comparisons]
     assert stats.kstest(pvalues, "uniform").pvalue > 0.01
 
 

@@ -30,4 +30,5 @@ def test_the_cost_of_a_random_walk_is_its_exact_deviance(rng):
 
 def test_noise_on_a_walk_is_told_from_the_walk(rng):
     _, wandering = fitted(rng.normal(size=3000).cumsum() + 5 * rng.normal(size=3000))
-    assert wandering.v == pytest.approx(25, rel=0.6)
+    # The best filter keeps the share q / sqrt(q**2 + 4 q) of the cosines, with q = 1 / 25.
+    assert wandering.signal_share(3000).mean() == pytest.approx(0.0995, rel=0.35)

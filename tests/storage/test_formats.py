@@ -101,7 +101,9 @@ def test_files_of_every_format_predict_in_a_new_process_without_a_backend():
     lines = subprocess.check_output([sys.executable, "-c", script, *files], text=True).splitlines()
     for file, (times, predictions) in zip(files, map(json.loads, lines), strict=True):
         if file.stem.endswith(("vcm", "bayes", "hyper")):
-            assert times[0] == "2024-03-11 00:00:00+01:00"
+            stored = json.loads(file.with_suffix(".report.json").read_text("utf-8"))["reg"]
+            assert times[0].endswith("+01:00")
+            assert times[0] == stored["breaks"][0]["time"].replace("T", " ")
         np.testing.assert_allclose(predictions, pd.read_csv(file.with_suffix(".csv")), rtol=1e-5)
 
 

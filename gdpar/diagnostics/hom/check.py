@@ -168,7 +168,7 @@ def find_classes(base: Model, inflation: float, tests: int, plan: Plan) -> list[
 
 
 def _by_width(base: Model) -> Iterator[Model]:
-    """The milder rival of classes under a sharp peak: rows that differ only in how noisy they are."""
+    """The milder rival of classes under a sharp peak: rows that differ only in their noise."""
     size = np.abs(_deviations(base))
     labels = np.where(base.posterior.labels > 0, 2, size < np.quantile(size, 0.4))
     if (model := alternative(base, labels, 2, base.subgroup, width=-2.0)) is not None:

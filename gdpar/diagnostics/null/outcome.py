@@ -71,11 +71,12 @@ class Outcome:
         shift = np.broadcast_to(0.0 if offset is None else offset, n)
         shift = shift + np.median(value - shift)
         value = value - shift
-        scale = _whole_spread(value)
+        claimed = float(spread.min() / np.sqrt(np.mean((spread.min() / spread) ** 2)))
+        # A yes/no outcome shows no scale of its own, so that of the model's offsets is kept.
+        scale = claimed if binary and family.discrete else _whole_spread(value)
         if edges is not None:
             edges = np.where(heap == [[-1], [1]], [[-np.inf], [np.inf]], edges)
             edges = ((edges - shift) / scale).T
-        claimed = float(spread.min() / np.sqrt(np.mean((spread.min() / spread) ** 2)))
         relative = np.log(spread / claimed)
         heap *= edges is not None
         return cls(

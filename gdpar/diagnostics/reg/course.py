@@ -121,7 +121,7 @@ class Course:
         squares = left @ left + 1e-300
         correlation = np.clip(left[1:] @ left[:-1] / squares, 0, 0.98 * (account.steady.r > 0))
         plain = max(squares / max(len(left) - 1 - self.shape.size, 1), self.series.noise)
-        return float(plain * (1 + correlation) / (1 - correlation)) + 1e-300
+        return float(plain * (1 + correlation) / (1 - correlation)) + 1e-12
 
     def dating(self) -> Iterator[tuple[int, int, float]]:
         """For each break, by profile likelihood: the first and last cell in its 95% interval, and

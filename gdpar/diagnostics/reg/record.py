@@ -107,7 +107,7 @@ def _alarm(
         trace = replace(record.trace, course_time=time.labels[series.time[some]], course=path[some])
         ends = {"start": path[0], "end": path[-1], "lowest": path.min(), "highest": path.max()}
         record = record.but(trace=trace, drift=course.drift and Drift(kind=course.drift, **ends))
-    if record.breaks:
+    if record.breaks and record.pattern != "wandering":
         record = _divided(evidence, time, regimes, record)
     slopes = [timeline.observed.model.sample.names[column - 1] for column in regimes.changed[1:]]
     return record.but(finding=finding_of(record, slopes), remedy=remedy_of(record))

@@ -8,8 +8,8 @@ from scipy import fft, ndimage, optimize
 from gdpar.core.arrays import Array
 from gdpar.diagnostics import thresholds
 from gdpar.diagnostics.null.terms import FAINT, Term
+from gdpar.diagnostics.reg.scores import Observed
 from gdpar.diagnostics.reg.shapes import Search, Shape, alternations
-from gdpar.stats.scores import Scores
 from gdpar.stats.segmentation import steps_in
 from gdpar.stats.series import Series
 
@@ -32,16 +32,16 @@ class Season:
         return Term("season", lambda sample: self.columns(np.asarray(sample.at)), ridge=FAINT)
 
 
-def omitted_season(levels: Scores) -> Season | None:
+def omitted_season(observed: Observed) -> Season | None:
     """The strongest cycle, if it fits the series better than correlated errors or breaks."""
-    ones = levels.raw[:, 0]
-    cells = levels.cells(ones, MOST_TIMES)
+    ones = observed.x[:, 0]
+    cells = observed.scores.cells(ones, MOST_TIMES)
     if len(cells) < 6 * thresholds.FEWEST_CYCLES:
         return None
-    if (peak := _peak(levels.series(ones, cells, refit=False))) is None:
+    if (peak := _peak(observed.scores.series(ones, cells, refit=False))) is None:
         return None
-    series = levels.series(ones, cells)
-    fewest, spacing = levels.fewest, np.median(np.diff(series.at))
+    series = observed.levels.series(ones, cells)
+    fewest, spacing = observed.scores.fewest, np.median(np.diff(series.at))
     plain = Search(series, fewest)
     # Errors are judged on the series less its trend, which would otherwise leak into every cycle.
     trend = plain.columns(Shape((), 3))

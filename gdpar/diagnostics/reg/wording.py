@@ -1,7 +1,7 @@
 """What an alarm of REG comes to, and its remedy, in words."""
 
 from gdpar.core import words
-from gdpar.core.records import Break, Reg
+from gdpar.core.records import Break, Reg, Verdict
 
 
 def finding_of(record: Reg, slopes: list[str]) -> str:
@@ -21,8 +21,10 @@ def finding_of(record: Reg, slopes: list[str]) -> str:
                 parts.append(f"{name}{plural}{' in the trend' * (kind == 'turn')} at {_dates(own)}")
     if drift and drift.kind == "wandering":
         low, high = (_level(value, record) for value in (drift.lowest, drift.highest))
-        parts.append(f"the level wanders between {low} and {high}, with no sign of a mean")
+        parts.append(f"the level wanders between {low} and {high}, and is not shown to return")
         parts += [f"its largest moves begin or end at {_dates(breaks, False)}"] * bool(breaks)
+        if record.verdict == Verdict.CAUTION:  # which rests on a lack of evidence
+            return "; ".join(parts)
     elif drift and record.pattern != "turn":
         start, end = (_level(value, record) for value in (drift.start, drift.end))
         parts.append(f"{drift.kind} drift" + f" from {start} to {end}" * (not breaks))

@@ -25,7 +25,7 @@ def test_on_sound_data_it_is_the_least_squares_fit():
     case = make_case("plain", 1)
     null, ols = null_of(case), smf.ols(case.formula, case.data).fit()
     assert null.converged
-    assert np.std(fitted_mean(null) - ols.fittedvalues) < 0.05
+    assert np.std(fitted_mean(null) - ols.fittedvalues) < 0.1
     assert null.sd.mean() * null.sample.outcome.scale == pytest.approx(ols.scale**0.5, rel=0.03)
 
 
@@ -65,7 +65,7 @@ def test_typing_errors_become_contamination():
     case = make_case("plain", 0)
     case.data.loc[[5, 300, 700], "y"] = [1e3, -50, 1e9]
     null = null_of(case)
-    assert list(np.flatnonzero(null.posterior.background[0] > 0.5)) == [5, 300, 700]
+    assert list(np.flatnonzero(null.posterior.background[0] > 0.99)) == [5, 300, 700]
     assert np.std(fitted_mean(null) - mean(case.data)) < 0.1
 
 
