@@ -51,7 +51,7 @@ def remedy(fit: Analysis, subgroup: str) -> Refit[Part]:
     if subgroup not in ("apart", "drop"):
         raise unknown("choice of subgroup", subgroup, ["apart", "drop"])
     spec, table, report = fit.fitted.spec, fit.fitted.table, fit.report
-    course = with_course(spec, table, report) if "reg" in to_remedy(report) else None
+    course = with_course(fit.fitted, report) if "reg" in to_remedy(report) else None
     advice = recommend(report, table, skip=["reg"] * bool(course))
     if course:
         spec, table = course.spec, course.table

@@ -50,8 +50,12 @@ def read(view: View, searches: dict[str, int], level: float, plan: Plan) -> Read
 
     def given(base: Model, hom: bool, clos: bool) -> tuple[Classes | None, Tail | None]:
         hom_tests, clos_tests = hom * searches.get("HOM", 0), clos * searches.get("CLOS", 0)
-        classes = find_classes(base, view.inflation, hom_tests, plan) if hom_tests else []
         subgroups = find_subgroups(base, view.inflation) if clos_tests else []
+        # A subgroup that is large enough to be a class may be a better one.
+        least = thresholds.CAUTION_SIZE * plan.min_class_share
+        large = [s for s in subgroups if s.grades["gain"] >= 1 and s.members.mean() > least]
+        hint = max(large, key=lambda s: s.gain).model if large else None
+        classes = find_classes(base, view.inflation, hom_tests, plan, hint) if hom_tests else []
         best = _best(classes, classes, subgroups), _best(subgroups, classes, subgroups)
         return best[0], examine_tail(
             view, base, best[1], clos_tests, level, plan

@@ -10,6 +10,8 @@ from gdpar.core.records import Panel, Reg
 from gdpar.core.table import Table
 from gdpar.core.times import elapsed
 from gdpar.diagnostics.notes.misfit import quoted
+from gdpar.diagnostics.reg.record import has_level_for_each_time
+from gdpar.estimation.fitted import Fitted
 from gdpar.estimation.spec import Spec
 
 MOST_SPLINES = 60
@@ -22,13 +24,17 @@ class Extension:
     summary: str
 
 
-def needs_terms(reg: Reg) -> bool:
-    """Whether a reference for each regime would leave the finding as it is."""
-    return reg.alarmed and (reg.drift is not None or reg.pattern == "turn")
+def with_course(fitted: Fitted, panel: Panel) -> Extension | None:
+    """Each coordinate's formula gains the terms for its own course, and for that of any group.
+    None where a reference for each regime serves better."""
+    spec, table = fitted.spec, fitted.table
+    if table.time is None:
+        return None
+    saturated = has_level_for_each_time(fitted.outcomes[0].evidence())
 
+    def needs_terms(reg: Reg) -> bool:
+        return reg.alarmed and (reg.drift is not None or reg.pattern == "turn" or saturated)
 
-def with_course(spec: Spec, table: Table, panel: Panel) -> Extension | None:
-    """Each coordinate's formula gains the terms for its own course, and for that of any group."""
     if not needs_terms(panel.reg):
         return None
     formulas, frame, said = list(spec.formulas), table.frame.copy(), []
@@ -41,7 +47,8 @@ def with_course(spec: Spec, table: Table, panel: Panel) -> Extension | None:
         code, reg = found[0] if found else (None, own.reg)
         clock, meaning = _clock(table, code)
         frame[clock.name] = clock.to_numpy()
-        terms = _terms(reg, table, quoted(str(clock.name)), clock)
+        if not (terms := _terms(reg, table, clock, saturated)):
+            continue
         formulas[at] = _extended(formulas[at], terms, quoted(str(clock.name)))
         said += [f"Added {words.listed(terms)}{f' to {name}' * bool(panel.coordinates)}.", *meaning]
     if not said:
@@ -89,9 +96,13 @@ def _clock(table: Table, group: int | None) -> tuple[pd.Series, list[str]]:
     return pd.Series(values, name=name), [f"The new column {name} is {what}."]
 
 
-def _terms(reg: Reg, table: Table, name: str, clock: pd.Series) -> list[str]:
+def _terms(reg: Reg, table: Table, clock: pd.Series, saturated: bool) -> list[str]:
+    """In a `saturated` model, which has a level for each time, only slopes can change."""
     assert table.time is not None
-    terms, kind = [], reg.drift and reg.drift.kind
+    terms, kind, name = [], reg.drift and reg.drift.kind, quoted(str(clock.name))
+    slopes = [
+        quoted(term) for p in reg.populations[1:2] for term in p.coefficients if term in table.frame
+    ]
     if kind == "steady":
         terms.append(name)
     elif kind:
@@ -101,7 +112,9 @@ def _terms(reg: Reg, table: Table, name: str, clock: pd.Series) -> list[str]:
     codes = table.time.labels.astype(object).get_indexer(times)
     for found, code in zip(reg.breaks if kind != "wandering" else [], codes):
         at = f"{clock[table.time.codes == code].max():.15g}"
-        terms += [f"I(1 * ({name} >= {at}))"] * ("jump" in found.kind)
+        later = f"I(1 * ({name} >= {at}))"
+        terms += [later] * ("jump" in found.kind and not saturated)
+        terms += [f"{slope}:{later}" for slope in slopes]
         terms += [f"np.maximum({name} - {at}, 0)"] * ("turn" in found.kind)
     return terms
 

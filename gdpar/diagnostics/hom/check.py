@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
+from itertools import chain, combinations
 
 import diptest
 import numpy as np
@@ -130,15 +130,19 @@ class Classes:
         return min(self.grades.values())
 
 
-def find_classes(base: Model, inflation: float, tests: int, plan: Plan) -> list[Classes]:
+def find_classes(
+    base: Model, inflation: float, tests: int, plan: Plan, hint: Model | None = None
+) -> list[Classes]:
     """The classes that each start leads to, beyond a `base` with one class and perhaps a subgroup.
-    A further class is tried while there is a case for several, and kept if it clearly helps."""
+    A further class is tried while there is a case for several, and kept if it clearly helps.
+    The two components of a `hint` are one more start."""
     dip = dip_test(_deviations(base)[base.posterior.labels == 0])
     single, found = base.score + _flat_top_gain(base), []
     fewer: Classes | None = None
     for count in range(2, plan.max_classes + 1):
         rough = (
-            Classes(m, single, inflation, dip, tests, plan, fewer) for m in divisions(base, count)
+            Classes(m, single, inflation, dip, tests, plan, fewer)
+            for m in divisions(base, count, hint)
         )
         new = [replace(c, model=finished(c.model)) if c.grade > WITHIN_REACH else c for c in rough]
         if fewer is not None:
@@ -202,12 +206,13 @@ def _deviations(model: Model) -> Array:
     return Residuals.of(model).standardised
 
 
-def divisions(base: Model, count: int) -> Iterator[Model]:
+def divisions(base: Model, count: int, hint: Model | None = None) -> Iterator[Model]:
     """Mixtures of so many classes, one from each start."""
     members = base.posterior.labels > 0
     tried: list[Array] = []
-    for start, labels in _starts(base, count):
-        if any(np.mean(labels == other) > 0.9 for other in tried):
+    hinted = [(hint, hint.posterior.labels)] if hint and hint.components == count == 2 else []
+    for start, labels in chain(_starts(base, count), hinted):
+        if start is not hint and any(np.mean(labels == other) > 0.9 for other in tried):
             continue
         tried.append(labels)
         # The largest class comes first, so that the outcome's sign does not matter.

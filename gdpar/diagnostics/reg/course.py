@@ -199,7 +199,7 @@ def unsettled(course: Course) -> Course:
     """A level that never returns to its mean. It drifts if a smooth curve describes it, and
     otherwise it wanders."""
     search, account, series, n = course.search, course.account, course.series, len(course.series)
-    share = account.errors.signal_share(n) * (np.arange(n) <= min(MOST_COSINES, n // 6))
+    share = account.errors.signal_share(n) * (np.arange(n) <= np.clip(n // 6, 3, MOST_COSINES))
     smoothed = fft.idct(fft.dct(account.left / np.sqrt(series.information)) * share)
     shape = replace(account.shape, alternating=False)
     course = replace(course, shape=shape, path=account.path + smoothed, drift="curved", smooth=True)

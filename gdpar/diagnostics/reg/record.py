@@ -63,10 +63,16 @@ def _time_terms(evidence: Evidence, time: Coded) -> Array:
     return np.asarray(follow_time(terms.x, time.codes) | named)
 
 
+def has_level_for_each_time(evidence: Evidence) -> bool:
+    time, terms = evidence.table.time, evidence.regressors
+    plain = terms.x[:, terms.penalty == 0]
+    return time is not None and bool(follow_time(plain, time.codes).sum() >= len(time) - 1)
+
+
 def _obstacle(evidence: Evidence, time: Coded) -> str:
     if len(time) == 1:
         return "all rows share one time"
-    if _time_terms(evidence, time).sum() >= len(time) - 1:
+    if has_level_for_each_time(evidence):
         return "the model has a level for each time, and no slope that could change"
     return "too few rows or events to divide"
 
