@@ -9,7 +9,7 @@ from gdpar.core.arrays import mean_by
 from gdpar.core.plan import Plan
 from gdpar.core.records import Clos, Hom, Reg, Verdict
 from gdpar.diagnostics import thresholds
-from gdpar.diagnostics.clos.check import Subgroup, Tail, examine_tail, find_subgroups
+from gdpar.diagnostics.clos.check import Subgroup, Tail, examine_tail, find_subgroups, with_bend
 from gdpar.diagnostics.hom.check import Classes, dip_test, find_classes
 from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.residuals import Residuals
@@ -56,10 +56,13 @@ def read(view: View, searches: dict[str, int], level: float, plan: Plan) -> Read
         large = [s for s in subgroups if s.grades["gain"] >= 1 and s.members.mean() > least]
         hint = max(large, key=lambda s: s.gain).model if large else None
         classes = find_classes(base, view.inflation, hom_tests, plan, hint) if hom_tests else []
-        best = _best(classes, classes, subgroups), _best(subgroups, classes, subgroups)
-        return best[0], examine_tail(
-            view, base, best[1], clos_tests, level, plan
-        ) if clos_tests else None
+        subgroup = _best(subgroups, classes, subgroups)
+        if subgroup and subgroup.grade >= 0 and (bent := with_bend(subgroup)):
+            subgroup = replace(
+                subgroup, standing=min(subgroup.standing, _against(subgroup.model, bent))
+            )
+        tail = examine_tail(view, base, subgroup, clos_tests, level, plan) if clos_tests else None
+        return _best(classes, classes, subgroups), tail
 
     classes, tail = given(view.null, True, True)
     lead = _subgroup_lead(classes, tail)

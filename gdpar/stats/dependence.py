@@ -38,7 +38,7 @@ def over_time(values: Array, time: Array, level: float, fitted: int = 1) -> Infl
     serial = _autoregression(sums, fitted)
     shocks = special.chdtrc(dates - fitted, shared * (dates - fitted))
     lasting = special.ndtr(-serial.correlation * np.sqrt(dates))
-    if dates < len(values) and min(shocks, lasting) > level:
+    if dates < len(values) and 2 * min(shocks, lasting) > level:
         return Inflation()
     factor = max(shared * serial.factor, 1.0)
     return Inflation(factor, serial.df, serial.correlation, lasting, shocks)

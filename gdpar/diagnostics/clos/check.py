@@ -14,6 +14,7 @@ from gdpar.diagnostics.clos.starts import starts
 from gdpar.diagnostics.null.alternative import WITHIN_REACH, alternative, finished
 from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.residuals import Residuals
+from gdpar.diagnostics.null.terms import Term
 from gdpar.diagnostics.verdict import evidence_grade, size_grade
 from gdpar.diagnostics.views import View
 from gdpar.stats.dependence import over_time
@@ -107,6 +108,27 @@ def find_subgroups(base: Model, inflation: float) -> list[Subgroup]:
                 replace(rough, model=finished(model)) if rough.grade > WITHIN_REACH else rough
             )
     return found
+
+
+def with_bend(subgroup: Subgroup) -> Model | None:
+    """The subgroup's milder rival: one population whose mean turns sharply where the members
+    begin. The null model's smooths bend evenly, so they pay dearly for one such corner."""
+    base, model, members = subgroup.base, subgroup.model, subgroup.members
+    sample, continuous = base.sample, [v for v in base.variables if v.continuous]
+    if base.components > 1 or not continuous or not members.any():
+        return None
+    variable = max(continuous, key=lambda v: abs(v.scores(sample)[members].mean()))
+    side = np.sign(variable.scores(sample)[members].mean())
+    z, residual = side * variable.scores(sample), sample.outcome.value - model.params["mu"]
+    knots = np.median(z[members]) - np.linspace(0, 1.5, 16)
+    hinges = np.maximum(z - knots, 0)
+    knot = knots[np.argmax((residual @ hinges) ** 2 / (np.sum(hinges**2, axis=0) + 1e-300))]
+    term = Term("curvature", lambda s: np.maximum(side * variable.scores(s) - knot, 0))
+    coef = base.coef | {key: value for key, value in model.coef.items() if key[0] == "mu"}
+    terms = base.terms | {"mu": [*base.terms["mu"], term]}
+    return replace(
+        base, terms=terms, coef=coef, penalty=model.penalty | {("mu", term): np.ones(1)}
+    ).fit()
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from gdpar.core.arrays import Array
+from gdpar.core.arrays import Array, mean_by
 from gdpar.core.plan import Plan
 from gdpar.diagnostics.null.sample import Sample
 from gdpar.diagnostics.null.terms import FAINT, Term
@@ -104,7 +104,7 @@ def _followed(observed: Observed, tests: list[Tested], test: Tested, plan: Plan)
     odds = float(np.exp(-max(course.lead, 0) / 2))
     if course.smooth:
         pvalue = odds
-    elif odds < pvalue:
+    elif odds < pvalue and not _sorts_units(observed, course):
         pvalue = min(pvalue, max(odds, of_course(observed.levels, test, direction, course, plan)))
     grade = evidence_grade(pvalue, plan)
     # A level that is not shown to return to its mean is never a Pass.
@@ -113,6 +113,15 @@ def _followed(observed: Observed, tests: list[Tested], test: Tested, plan: Plan)
         course, grade = course if described else unsettled(course.as_constant()), 0.0
     regimes = Regimes(course, (0,) if level else tuple(sorted({0, *change.columns})))
     return Timeline(observed, tests, pvalue, grade, regimes if grade >= 0 else None)
+
+
+def _sorts_units(observed: Observed, course: Course) -> bool:
+    """Whether most units lie within one regime. The course has then been fitted to the units' own
+    effects, and what it leaves understates the noise."""
+    if (unit := observed.model.sample.unit) is None:
+        return False
+    regime = np.searchsorted(course.starts, observed.scores.time, "right")
+    return bool(np.mean(regime == mean_by(unit, regime, unit.max() + 1)[unit]) > 0.5)
 
 
 def _fit(observed: Observed, columns: Array) -> tuple[Array, Array]:
