@@ -1,4 +1,4 @@
-"""How often HOM finds classes in one population, at the sizes where mixtures overfit.
+"""The null distribution of HOM's p-value in one population, at the sizes where mixtures overfit.
 
 python benchmarks/mixture_null.py [--reps 500] [--jobs 2]
 """
@@ -29,7 +29,8 @@ def verdict(noise, rows, columns, seed):
     y = NOISES[noise](rng, rows) + (0 if counts else 0.5 * data.sum(axis=1))
     formula = "y ~ " + (" + ".join(data) or "1")
     fit = gdpar(formula, data.assign(y=y), family="poisson" if counts else "gaussian", seed=seed)
-    return fit.report.hom.verdict
+    hom = fit.report.hom
+    return hom.verdict, next((test.pvalue for test in hom.tests if "mixture" in test.name), 1.0)
 
 
 def main():
@@ -37,18 +38,24 @@ def main():
     parser.add_argument("--reps", type=int, default=500)
     parser.add_argument("--jobs", type=int, default=2)
     args = parser.parse_args()
-    print("Fail, % (se) / Fail or Caution, %; the nominal rates are 1 and 5\n")
+    print("% of runs: the mixture's p-value at most 0.01 / at most 0.05 / HOM fails\n")
     print("| Rows | Covariates | " + " | ".join(NOISES) + " |\n" + "|---" * (2 + len(NOISES)) + "|")
+    pooled = {noise: [] for noise in NOISES}
     with Parallel(args.jobs) as parallel:
         for rows, columns in SIZES:
             cells = []
             for noise in NOISES:
-                found = np.array(
-                    parallel(delayed(verdict)(noise, rows, columns, s) for s in range(args.reps))
-                )
-                alarmed = np.isin(found, ["fail", "caution"]).mean()
-                cells.append(f"{rate(found == 'fail')} / {100 * alarmed:.1f}")
+                runs = parallel(delayed(verdict)(noise, rows, columns, s) for s in range(args.reps))
+                verdicts, p = map(np.array, zip(*runs))
+                pooled[noise].extend(p)
+                shares = np.mean([p <= 0.01, p <= 0.05, verdicts == "fail"], axis=1)
+                cells.append(" / ".join(f"{100 * share:.0f}" for share in shares))
             print(f"| {rows} | {columns} | " + " | ".join(cells) + " |", flush=True)
+    print("\n| p-value at most | " + " | ".join(NOISES) + " |\n" + "|---" * (1 + len(NOISES)) + "|")
+    for level in (0.001, 0.01, 0.05, 0.2):
+        print(
+            f"| {level} | " + " | ".join(rate(np.array(p) <= level) for p in pooled.values()) + " |"
+        )
 
 
 if __name__ == "__main__":

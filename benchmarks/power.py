@@ -61,7 +61,6 @@ def _far_cluster_on_a_bend(rng, d):
 
 # What each adds to a valid model's outcome.
 STRESS = {
-    "Random walk in the errors": lambda rng, d: 0.1 * rng.normal(size=len(d)).cumsum(),
     "Autocorrelation 0.97": lambda rng, d: 3 * noise(rng, d, 0.97),
     "Spells of high volatility": lambda rng, d: np.exp(0.8 * noise(rng, d, 0.95)) * noise(rng, d),
     "Omitted jump of 5 sd in the top 4% of a covariate": lambda rng, d: 5.0 * (d.x1 > 1.75),

@@ -63,9 +63,9 @@ def test_regime_change(run):
 
 def test_foreign_subgroup(run):
     assert verdicts(run["fit"].report) == ["pass", "not_assessed", "fail"]
-    assert set(run["members"].state) == {"AK"}
-    assert run["islands"].state.value_counts().idxmax() == "HI"
-    assert run["slopes"]["all"]["longitude"] < 3 * run["slopes"].bulk["longitude"] < 0
+    assert list(run["members"].index) == [11, 20, 30, 34]
+    assert "a jump in the mean" in run["fit"].report.clos.finding
+    assert run["slopes"]["all"]["temperature"] < 0 < 1 < run["slopes"].bulk["temperature"]
 
 
 def test_three_paths(run):

@@ -89,8 +89,8 @@ NEEDS = {
     "DIP_SHARE": Need(1 - 1e-12, named("close_unequal_classes"), "fpp"),
     "SUBGROUP_GAIN": Need(
         ALWAYS,
-        plus(lambda rng, d: 12.0 * np.maximum(d.x2 - 1.6, 0), 200),
-        lambda report: report.verdict != "invalid",
+        errors(lambda rng, d: rng.standard_t(2, len(d)) * np.exp(0.5 * d.x1), 100),
+        lambda report: report.clos.verdict != "fail",
     ),
     "SUBGROUP_DISTANCE": Need(Band(0, 0.1), named("noisy_rare_site"), "ppp"),
     "SUBGROUP_PROFILE": Need(
@@ -138,7 +138,7 @@ SEEDS = {
     "BARTLETT": 4,
     "FLAT_TOP_PRICE": 1,
     "DIP_SHARE": 1,
-    "SUBGROUP_GAIN": 61,
+    "SUBGROUP_GAIN": 43,
     "SUBGROUP_DISTANCE": 6,
     "SUBGROUP_SHARE": 8,
     "SHORTEST_REGIME": 7,

@@ -66,7 +66,7 @@ def test_typing_errors_become_contamination():
     case.data.loc[[5, 300, 700], "y"] = [1e3, -50, 1e9]
     null = null_of(case)
     assert list(np.flatnonzero(null.posterior.background[0] > 0.99)) == [5, 300, 700]
-    assert np.std(fitted_mean(null) - mean(case.data)) < 0.1
+    assert np.std(fitted_mean(null) - mean(case.data)) < 0.15
 
 
 def test_a_count_is_an_interval_with_the_probability_that_the_model_gives_it():

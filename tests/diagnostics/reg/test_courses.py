@@ -128,7 +128,7 @@ def test_under_unit_and_year_effects_only_the_slopes_are_tested():
         reg = gdpar(formula, case.data, time="t", unit="id").report.reg
         assert (times(reg), "slope of x," in reg.finding) == ([5], True)
     (whole,) = fit_case(case, 0).remedy().fits.values()
-    assert whole.report.reg.verdict == "pass"
+    assert not whole.report.reg.alarmed
     assert whole.coef.estimate.filter(like=">= 5").item() == pytest.approx(0.45, abs=0.15)
     quiet = fit_case(make_case("year_effects", 0), 0).report.reg
     assert "change in a slope" in quiet.finding
