@@ -128,3 +128,15 @@ def test_further_formulas_groups_and_units(check, data):
     report = json.loads(check(frame, *arguments, formula="y ~ x1").stdout)
     assert report["provenance"]["model"] == "y ~ x1; sigma ~ x2"
     assert (list(report["groups"]), report["rows"]["units"]) == (["a", "b", "c"], 50)
+
+
+@pytest.mark.parametrize("form", ["%m.%Y", "%Y.%m", "%d%m%Y"])
+def test_months_that_look_like_numbers_keep_their_order(form, check, rng):
+    months = pd.date_range("2010", periods=100, freq="ME").strftime(form)
+    frame = pd.DataFrame(
+        {"month": months, "y": rng.normal(size=100) + 8 * (pd.RangeIndex(100) >= 57)}
+    )
+    for more in ([], ["--date-format", form]):
+        result = check(frame, "--time", "month", "--json", *more, formula="y ~ 1")
+        (found,) = json.loads(result.stdout)["reg"]["breaks"]
+        assert found["time"].startswith("2014-10" if more else months[57])

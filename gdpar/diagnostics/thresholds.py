@@ -1,8 +1,8 @@
 """Every number that decides a verdict, apart from those that a `Plan` lets users set.
 
 Each has its derivation, or names the benchmark that calibrates it. `test_thresholds.py` holds a
-case for each whose verdict is wrong without it. Numbers elsewhere in the battery only say where a
-search starts, how long it runs, or when a note is worth printing.
+case for each whose verdict is wrong without it. Numbers elsewhere in the battery are plain
+majorities, or say where a search starts, how far it goes, and what a finding is called.
 """
 
 import hashlib
@@ -26,7 +26,7 @@ class Band:
 # ---- the null model
 
 PRIOR_SD = {"skew": 0.7, "tail": 0.4, "width": 0.5, "background": 2.0, "sigma": 1.0, "gate": 5.0}
-"""Weak normal priors. Two sd reach a lognormal's skew, the tails of a t law with 2 df, one
+"""Weak normal priors. Two sd reach nearly a lognormal's skew, very heavy tails, one
 component 2.7 times as wide as another, 27% contamination, a spread that grows sevenfold over one
 sd of a covariate, and a gate that opens within half an sd."""
 
@@ -49,12 +49,12 @@ SAME_AS_TIME = 0.95
 # ---- HOM
 
 CLASS_SEPARATION = Band(2.2, 2.5)
-"""In sd. Two equal normal classes have one peak up to 2, and a dip of 16% at 2.5. At a true 3,
+"""In sd. Two equal normal classes have one peak up to 2, and a dip of 13% at 2.5. At a true 3,
 the estimate exceeds 2.5 in nine samples of ten; by `real_data.py twins`."""
 
 CLASS_GAIN_PER_ROW = Band(0.001, 0.003)
 """No real population follows the null's law exactly, so in a large sample any mixture wins by a
-little. Equal normal classes 2.5 sd apart gain about this much, and those 3 sd apart 0.02."""
+little. Equal normal classes 2.5 sd apart gain 0.003, and those 3 sd apart 0.013."""
 
 CLASS_OVERLAP = 0.2
 """The share of the variance of membership that the covariates must leave open. With less, the
@@ -77,7 +77,8 @@ SUBGROUP_GAIN = Band(-2.0, 2.3)
 scale. Down to -2 the subgroup remains a possible reading."""
 
 SUBGROUP_DISTANCE = Band(2.6, 3.2)
-"""In sd. A tenth of the rows forms a peak of its own from about 3.2, and a shoulder from 2.6."""
+"""In sd. A tenth of the rows forms a peak of its own from about 3.3. The Caution band is two
+standard errors of the distance of a dozen members."""
 
 SUBGROUP_PROFILE = Band(0.4, 0.6)
 """How far the members' covariates differ, in sd: around Cohen's medium effect of 0.5."""
