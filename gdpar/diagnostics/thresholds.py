@@ -118,8 +118,8 @@ WALK_PRESUMED = 4.0
 series or a trend in about one run of ten; by `courses.py`."""
 
 SALIENT = 0.03
-"""The share of a path's whole variation that is worth a word: for a break in a wandering level,
-for a departure from a steady drift, and for unequal visits to one state."""
+"""The share of a path's whole variation that is worth a word: for a break in a wandering level
+or amid swings, for a departure from a steady drift, and for unequal visits to one state."""
 
 FEWEST_CYCLES = 4
 """A season must come round this often. Fewer highs and lows are a course, and REG's to judge."""

@@ -175,6 +175,10 @@ def trace_course(levels: Scores, direction: Array, change: Change, level: bool) 
     if shape == Shape():  # should the scans raise an alarm all the same, it needs a description
         others = [other for other in search.known if other != shape]
         shape = min(others, key=search.cost, default=Shape.of([len(series) // 2]))
+    if 0 < account.errors.r < 1 and any("turn" in kink.kind for kink in shape.kinks):
+        # Where the level swings about its straight pieces, slight turns only trace those swings.
+        salient = Salience(series, fewest).polished(shape)
+        shape = shape if salient == Shape() else salient
     drift = _drift_of(shape, series)
     course = Course(
         search, replace(shape, alternating=False), search.account(shape).path, drift, account, lead
