@@ -23,7 +23,7 @@ def violation(condition, rng, rows, size):
         return gaussian_case(rng, d, size * rng.integers(0, 2, rows))
     if condition == "REG":
         return gaussian_case(rng, d, size * after(d, 0.5))
-    return gaussian_case(rng, d, 6.0 * foreign(rng, d, 0.05, "x2", size, 1.0))
+    return gaussian_case(rng, d, 6.0 * foreign(rng, d, max(0.05, 4 / rows), "x2", size, 1.0))
 
 
 def fails(condition, rows, size, seed):
