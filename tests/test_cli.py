@@ -139,4 +139,4 @@ def test_months_that_look_like_numbers_keep_their_order(form, check, rng):
     for more in ([], ["--date-format", form]):
         result = check(frame, "--time", "month", "--json", *more, formula="y ~ 1")
         (found,) = json.loads(result.stdout)["reg"]["breaks"]
-        assert found["time"].startswith("2014-10" if more else months[57])
+        assert str(found["time"]).startswith("2014-10" if more else months[57])

@@ -62,7 +62,8 @@ def test_regime_change(run):
 
 
 def test_foreign_subgroup(run):
-    assert verdicts(run["fit"].report) == ["pass", "not_assessed", "fail"]
+    assert verdicts(run["fit"].report) == ["caution", "not_assessed", "fail"]
+    assert run["fit"].report.hom.finding.startswith("another reading")
     assert list(run["members"].index) == [11, 20, 30, 34]
     assert "a jump in the mean" in run["fit"].report.clos.finding
     assert run["slopes"]["all"]["temperature"] < 0 < 1 < run["slopes"].bulk["temperature"]

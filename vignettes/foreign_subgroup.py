@@ -27,7 +27,8 @@ print(fit.report)
 fit.plot("clos").savefig(OUT / "stars_profile.png")
 
 # %% The members are index labels. They are the cluster's four giants. No other star is as cool, so
-# the panel adds that a jump in the mean would fit as well: the data alone cannot choose.
+# the panel adds that a jump in the mean would fit as well: the data alone cannot choose. Four of 47
+# are also enough for a class, which HOM gives as another reading.
 members = stars.loc[fit.report.clos.members]
 print(members)
 
