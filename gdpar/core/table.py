@@ -31,6 +31,11 @@ class Coded:
         present, codes = renumber(self.codes[rows])
         return Coded(self.name, codes, self.labels[present])
 
+    def codes_of(self, labels: list[Any]) -> Array:
+        """The code of each label, or -1 for one that does not occur."""
+        wanted = pd.Index(labels, object, tupleize_cols=False)
+        return np.asarray(self.labels.astype(object).get_indexer(wanted))
+
     @classmethod
     def of(cls, values: pd.Series) -> "Coded":
         factor = as_factor(values).cat

@@ -108,8 +108,7 @@ def _terms(reg: Reg, table: Table, clock: pd.Series, saturated: bool) -> list[st
     elif kind:
         splines = min(MOST_SPLINES if kind == "wandering" else 20, len(table.time) // 3)
         terms.append(f"s({name}, k={max(splines, 5)})")
-    times = pd.Index([found.time for found in reg.breaks], object, tupleize_cols=False)
-    codes = table.time.labels.astype(object).get_indexer(times)
+    codes = table.time.codes_of([found.time for found in reg.breaks])
     for found, code in zip(reg.breaks if kind != "wandering" else [], codes):
         at = f"{clock[table.time.codes == code].max():.15g}"
         later = f"I(1 * ({name} >= {at}))"

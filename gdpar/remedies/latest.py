@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gdpar.core.arrays import Array
 from gdpar.core.records import Panel, Verdict
@@ -23,8 +22,7 @@ class Latest:
         if table.time is None or panel.reg.verdict != Verdict.FAIL:
             return cls(np.ones(len(table), bool))
         codes, labels = table.time.codes, table.time.labels
-        times = pd.Index([found.time for found in panel.reg.breaks], object, tupleize_cols=False)
-        dated = labels.astype(object).get_indexer(times).max(initial=0)
+        dated = table.time.codes_of([found.time for found in panel.reg.breaks]).max(initial=0)
         # Under a drift, the last quarter of the rows is the present.
         first = dated if dated and not panel.reg.drift else max(dated, codes[len(codes) * 3 // 4])
         return cls(codes >= first, labels[first])

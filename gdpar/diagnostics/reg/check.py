@@ -120,7 +120,7 @@ def _sorts_units(observed: Observed, course: Course) -> bool:
     effects, and what it leaves understates the noise."""
     if (unit := observed.model.sample.unit) is None:
         return False
-    regime = np.searchsorted(course.starts, observed.scores.time, "right")
+    regime = Regimes(course).labels(observed.scores.time)
     return bool(np.mean(regime == mean_by(unit, regime, unit.max() + 1)[unit]) > 0.5)
 
 

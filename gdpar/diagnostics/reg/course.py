@@ -203,7 +203,8 @@ def unsettled(course: Course) -> Course:
     """A level that never returns to its mean. It drifts if a smooth curve describes it, and
     otherwise it wanders."""
     search, account, series, n = course.search, course.account, course.series, len(course.series)
-    share = account.errors.signal_share(n) * (np.arange(n) <= np.clip(n // 6, 3, MOST_COSINES))
+    signal = account.errors.signal_share(n)
+    share = signal * (np.arange(n) <= np.clip(n // 6, 3, MOST_COSINES))
     smoothed = fft.idct(fft.dct(account.left / np.sqrt(series.information)) * share)
     shape = replace(account.shape, alternating=False)
     course = replace(course, shape=shape, path=account.path + smoothed, drift="curved", smooth=True)
@@ -212,7 +213,7 @@ def unsettled(course: Course) -> Course:
         left = search.account(replace(shape, degree=degree)).left
         return float(left @ left / np.sum(search.account(Shape()).left ** 2))
 
-    df = account.errors.signal_share(n).sum()
+    df = signal.sum()
     if df < 2 + np.sqrt(n) and (account.errors.s == 1 or unexplained(3) < thresholds.SALIENT):
         return course
     if unexplained(1) < thresholds.SALIENT and not account.shape.kinks:

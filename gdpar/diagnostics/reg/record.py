@@ -102,10 +102,10 @@ def _alarm(
     course, scale = regimes.course, timeline.observed.model.sample.outcome.scale
     record = record.but(pattern=course.pattern)
     if len(regimes.changed) == 1 or course.drift:
-        # Beyond the user's own time terms, like the window references that it is drawn over.
-        series = course.series
-        path = course.path - series.cross @ (series.cross.T @ course.path) / series.information
-        path = path if _time_terms(evidence, time).any() else course.path
+        series, path = course.series, course.path
+        if _time_terms(evidence, time).any():
+            # Beyond the user's own time terms, like the window references that it is drawn over.
+            path = path - series.cross @ (series.cross.T @ path) / series.information
         path = record.trace.pooled + scale * (path - np.average(path, weights=series.rows))
         places = np.array([kink.place for kink in course.shape.kinks[:TRACE_POINTS]], int)
         some = np.linspace(0, len(series) - 1, TRACE_POINTS).astype(int)
