@@ -64,8 +64,8 @@ BARTLETT = 5.0
 """The likelihood ratio is divided by 1 + BARTLETT * coefficients / spare rows. Calibrated by
 `mixture_null.py`."""
 
-FLAT_TOP_PRICE = 3.0
-"""The log prior odds against errors as flat as the uniform: one population in twenty."""
+EDGE_PRICE = 3.0
+"""The log prior odds against errors with a hard edge or a sharp peak: one population in twenty."""
 
 DIP_SHARE = 0.1
 """The dip test's share of HOM's error rate. It needs no model, and has far less power."""
@@ -81,7 +81,8 @@ SUBGROUP_DISTANCE = Band(2.6, 3.2)
 standard errors of the distance of a dozen members."""
 
 SUBGROUP_PROFILE = Band(0.4, 0.6)
-"""How far the members' covariates differ, in sd: around Cohen's medium effect of 0.5."""
+"""How far the members' covariates differ, in sd: around Cohen's medium effect of 0.5. Where no
+ordinary row shares them, also how far they lie from the nearest one."""
 
 SUBGROUP_SHARE = Band(0.2, 0.16)
 """More than a fifth of the individuals are not extremes but a class, which is HOM's to judge."""

@@ -85,7 +85,7 @@ NEEDS = {
     "CLASS_GAIN_PER_ROW": Need(ALWAYS, plus(lambda rng, d: 2.52 * coin(rng, d), 10_000), "cpp"),
     "CLASS_OVERLAP": Need(1e-9, plus(lambda rng, d: 6.0 * (d.x1 + d.x2 - d.x3 > 0)), "cpp"),
     "BARTLETT": Need(0.0, wide, lambda report: not report.hom.alarmed),
-    "FLAT_TOP_PRICE": Need(np.inf, errors(lambda rng, d: rng.uniform(-2, 2, len(d)), 800), "ppp"),
+    "EDGE_PRICE": Need(np.inf, errors(lambda rng, d: rng.uniform(-2, 2, len(d)), 800), "ppp"),
     "DIP_SHARE": Need(1 - 1e-12, named("close_unequal_classes"), "fpp"),
     "SUBGROUP_GAIN": Need(
         ALWAYS,
@@ -136,7 +136,7 @@ SEEDS = {
     "CLASS_GAIN_PER_ROW": 11,
     "CLASS_OVERLAP": 2,
     "BARTLETT": 4,
-    "FLAT_TOP_PRICE": 1,
+    "EDGE_PRICE": 1,
     "DIP_SHARE": 1,
     "SUBGROUP_GAIN": 43,
     "SUBGROUP_DISTANCE": 6,

@@ -6,6 +6,7 @@ from math import ceil
 
 import numpy as np
 from scipy import special
+from scipy.spatial import distance
 
 from gdpar.core.arrays import Array, mean_by
 from gdpar.core.plan import Plan
@@ -75,6 +76,21 @@ class Subgroup:
         divergence = np.average(np.log(prior / prior.mean()), weights=self.membership)
         return float(np.sqrt(2 * max(divergence, 0)))
 
+    @property
+    def overlap(self) -> float:
+        """The share of ordinary rows among those with the members' covariates."""
+        return float(np.average(1 - self.model.posterior.prior[-1], weights=self.membership))
+
+    @property
+    def remoteness(self) -> float:
+        """How far a typical member's covariates lie from the nearest ordinary row's, in sd."""
+        x, members = self.model.sample.covariates.x, self.members
+        if not 0 < members.sum() < len(x) - 1:
+            return np.inf
+        x = x / (x[~members].std(axis=0) + 1e-9 * x.std(axis=0) + 1e-300)
+        some = x[members][:: 1 + members.sum() // 100]
+        return float(np.median(distance.cdist(some, x[~members]).min(axis=1)))
+
     @cached_property
     def grades(self) -> dict[str, float]:
         fewest = fewest_members(len(self.membership))
@@ -85,6 +101,11 @@ class Subgroup:
             "profile": thresholds.SUBGROUP_PROFILE.grade(self.profile),
             "share": thresholds.SUBGROUP_SHARE.grade(self.membership.mean()),
             "members": size_grade(min(self.membership.sum(), self.members.sum()), fewest),
+            # Rows that the covariates cut off from a continuum are just as well a jump in the mean.
+            "foreign": max(
+                self.overlap / thresholds.CLASS_OVERLAP,
+                self.remoteness / thresholds.SUBGROUP_PROFILE.fail,
+            ),
         }
 
     @property

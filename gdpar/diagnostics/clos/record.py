@@ -72,7 +72,7 @@ def _alarm(evidence: Evidence, view: View, subgroup: Subgroup, record: Clos) -> 
         f"{members.sum():,} {kind} lie {abs(subgroup.distance):.1f} sd {side} the bulk, with "
         f"{_traits(record.profile, view.null.sample.covariates)}, {words.pvalue(record.pvalue)}"
     )
-    if subgroup.model.posterior.prior[-1, subgroup.members].mean() > 1 - thresholds.CLASS_OVERLAP:
+    if subgroup.overlap < thresholds.CLASS_OVERLAP:
         finding += "; no others have such covariates, so a jump in the mean fits as well"
     return record.but(
         finding=finding,

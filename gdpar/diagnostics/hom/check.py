@@ -19,7 +19,7 @@ from gdpar.diagnostics.null.residuals import Residuals
 from gdpar.diagnostics.null.sample import Sample
 from gdpar.diagnostics.verdict import evidence_grade, size_grade
 from gdpar.stats.clusters import k_means
-from gdpar.stats.flat_top import flat_top_loglik
+from gdpar.stats.edges import flat_top_loglik, sharp_peak_loglik
 from gdpar.stats.ranks import normal_scores
 
 
@@ -137,7 +137,7 @@ def find_classes(
     A further class is tried while there is a case for several, and kept if it clearly helps.
     The two components of a `hint` are one more start."""
     dip = dip_test(_deviations(base)[base.posterior.labels == 0])
-    single, found = base.score + _flat_top_gain(base), []
+    single, found = base.score + _edge_gain(base), []
     fewer: Classes | None = None
     for count in range(2, plan.max_classes + 1):
         rough = (
@@ -179,17 +179,16 @@ def _by_width(base: Model) -> Iterator[Model]:
         yield finished(model)
 
 
-def _flat_top_gain(model: Model) -> float:
-    """What one class gains from errors as flat as the uniform, which its own law cannot reach. Two
-    classes would otherwise fit them about as well. Flat tops are rare, so they pay a price."""
-    if model.constant("tail") <= 0:
-        return 0.0
+def _edge_gain(model: Model) -> float:
+    """What one class gains from errors with hard edges, like the uniform's or the exponential's.
+    Two classes would otherwise fit those better than its own law. They are rare, and pay a price."""
     values = _deviations(model)[model.posterior.membership[0] > 0.5]
     prior = sum(
         (model.constant(name) / thresholds.PRIOR_SD[name]) ** 2 for name in ("skew", "tail")
     )
     own = model.posterior.law.exact(values).loglik.sum() - prior / 2
-    return max(flat_top_loglik(values) - own - thresholds.FLAT_TOP_PRICE, 0.0)
+    edged = max(flat_top_loglik(values), sharp_peak_loglik(values))
+    return max(edged - own - thresholds.EDGE_PRICE, 0.0)
 
 
 def best_division(sample: Sample, count: int, most_rows: int, seed: int) -> Array:

@@ -53,7 +53,9 @@ def alternative(
         if term.kind in ("gate", "slope")
     }
     model = replace(model, penalty=base.penalty | penalty).with_constants(**constants)
-    return model.fit(LABELLED, labels).with_constants(contamination=0.0).fit(ROUGH)
+    # REML would shut a small subgroup's gate before its coefficients had grown.
+    held = tuple(key for key in penalty if key[0] == f"gate{classes}")
+    return model.fit(LABELLED, labels, held=held).with_constants(contamination=0.0).fit(ROUGH)
 
 
 def finished(model: Model) -> Model:

@@ -120,9 +120,14 @@ class Model:
         return replace(self, coef=self.coef | changed)
 
     def fit(
-        self, control: Control = CONTROL, labels: Array | None = None, weights: Array | None = None
+        self,
+        control: Control = CONTROL,
+        labels: Array | None = None,
+        weights: Array | None = None,
+        held: tuple[Key, ...] = (),
     ) -> "Model":
-        """Continue from the coefficients at hand. `labels` give each row's likely component."""
+        """Continue from the coefficients at hand. `labels` give each row's likely component, and
+        the terms in `held` keep their penalties."""
         sample, ridges, predictors = self.sample, [], {}
         keys: list[tuple[Key, int]] = []
         for name in self.family.parameters:
@@ -132,7 +137,8 @@ class Model:
             for term in terms:
                 width = term.on(sample).shape[1]
                 columns, at = slice(at, at + width), at + width
-                ridges.append(Ridge(name, columns, term.ridge, term.relative, term.least))
+                value = self.penalty[name, term] if (name, term) in held else term.ridge
+                ridges.append(Ridge(name, columns, value, term.relative, term.least))
                 keys.append(((name, term), width))
             predictors[name] = Predictor(self.design(name), offset=self._offset(name))
         fixed = self._fixed(sample)

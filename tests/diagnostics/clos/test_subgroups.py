@@ -63,6 +63,14 @@ def test_a_jump_in_the_mean_is_given_as_the_other_reading():
     )
 
 
+def test_a_jump_within_a_continuum_is_a_caution_and_beyond_a_gap_a_fail(rng):
+    x, errors = rng.uniform(0, 1, 500), rng.normal(size=500)
+    for gap, verdict in ((0, "caution"), (1, "fail")):
+        d = frame(rng, 500).assign(x1=x + gap * (x > 0.92), y=x + 7 * (x > 0.92) + errors)
+        clos = fit_case(Case(d, "y ~ x1"), 0).report.clos
+        assert clos.verdict == verdict and "a jump in the mean" in clos.finding
+
+
 def test_the_seed_changes_nothing():
     case = make_case("subgroup_in_150_rows", 0)
     assert fit_case(case, 0).report.clos.tests == fit_case(case, 7).report.clos.tests

@@ -101,6 +101,6 @@ def test_an_inner_fit_that_runs_out_of_steps_is_reported(monkeypatch):
     case = make_case("skewed_errors", 0)
     assert "convergence" not in {note.kind for note in fit_case(case, 0).report.notes}
     monkeypatch.setattr(
-        model.Model.fit, "__defaults__", (replace(model.CONTROL, iterations=1), None, None)
+        model.Model.fit, "__defaults__", (replace(model.CONTROL, iterations=1), None, None, ())
     )
     assert "convergence" in {note.kind for note in fit_case(case, 0).report.notes}
