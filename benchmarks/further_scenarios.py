@@ -6,6 +6,7 @@ A kind such as "HOM+REG" violates two conditions at once, and both must be named
 import numpy as np
 import pandas as pd
 from scenarios import Case, after, frame, gaussian_case, log_rate, mean, noise, panel, subgroup
+from scipy import stats
 from scipy.special import expit
 
 SCENARIOS = {}
@@ -452,6 +453,84 @@ def foreign_units(rng):
     z = (rng.permutation(200) < 12)[d.id]
     d["x3"] = rng.normal(size=200)[d.id] * np.where(z, 0.5, 1) + 2 * z
     return gaussian_case(rng, d, 0.6 * rng.normal(size=200)[d.id] + 5.0 * z, options=UNITS, truth=z)
+
+
+# ---- weights
+
+
+def surveyed(rng, extra, odds, rows=5000):
+    """A population, of which the rows with higher odds are drawn more often."""
+    case = gaussian_case(rng, d := frame(rng, rows), extra(d))
+    chance = 0.05 + 0.75 * expit(odds(d, case.data.y - mean(d)))
+    options = {"time": "t", "weights": "w", "weight_kind": "sampling"}
+    return Case(case.data.assign(w=1 / chance)[rng.random(rows) < chance], options=options)
+
+
+@scenario("valid")
+def survey_of_both_tails(rng):
+    return surveyed(rng, lambda d: 0.0, lambda d, error: 5 * (np.abs(error) - 1.2))
+
+
+@scenario("valid")
+def survey_whose_design_changes(rng):
+    return surveyed(rng, lambda d: 0.0, lambda d, error: -1.5 + 2 * error * (2 * after(d, 0.5) - 1))
+
+
+@scenario("valid")
+def survey_of_one_corner(rng):
+    return surveyed(rng, lambda d: 0.0, lambda d, error: -3 + 8.0 * ((error > 1.5) & (d.x1 > 0.5)))
+
+
+@scenario("valid")
+def weights_that_say_nothing(rng):
+    d = frame(rng).assign(w=rng.lognormal(0, 0.8, 800))
+    options = {"time": "t", "weights": "w"}
+    return Case(d.assign(y=rng.poisson(np.exp(log_rate(d)))), family="poisson", options=options)
+
+
+@scenario("valid")
+def survey_of_clusters(rng):
+    d = panel(rng, 150, 6)
+    d["w"] = rng.lognormal(0, 0.6, 150)[d.id] * rng.uniform(1, 2, len(d))
+    options = UNITS | {"weights": "w", "weight_kind": "sampling"}
+    return gaussian_case(rng, d, 0.7 * rng.normal(size=150)[d.id], options=options)
+
+
+@scenario("HOM")
+def survey_that_misses_a_class(rng):
+    return surveyed(rng, lambda d: 4.5 * (rng.random(len(d)) < 0.2), lambda d, e: 1 - e)
+
+
+@scenario("REG")
+def survey_with_a_shift(rng):
+    return surveyed(rng, lambda d: 0.6 * after(d, 0.5), lambda d, error: error - 1)
+
+
+@scenario("CLOS")
+def survey_with_a_subgroup(rng):
+    def extra(d):
+        return 6.0 * foreign(rng, d, 0.04, "x2", 1.5)
+
+    return surveyed(rng, extra, lambda d, error: error - 2)
+
+
+def counted(rng, shift):
+    """A table of counts that stands for millions."""
+    d = pd.MultiIndex.from_product([range(20), [-1, 0, 1], range(25)], names=["t", "x1", "y"])
+    d = d.to_frame(index=False)
+    chance = stats.poisson.pmf(d.y, np.exp(1 + 0.3 * d.x1 + shift * (d.t >= 12)))
+    options = {"time": "t", "weights": "n"}
+    return Case(d.assign(n=rng.poisson(1e5 * chance)), "y ~ x1", "poisson", options)
+
+
+@scenario("valid")
+def table_of_millions(rng):
+    return counted(rng, 0.0)
+
+
+@scenario("REG")
+def table_of_millions_with_a_shift(rng):
+    return counted(rng, 0.3)
 
 
 # ---- two violations at once

@@ -34,6 +34,7 @@ def outcome(family, theta, rng):
         "beta": lambda: rng.beta(20 * share, 20 * (1 - share)),
         "bernoulli": lambda: rng.binomial(1, share),
         "binomial": lambda: rng.binomial(8, share),
+        "beta_binomial": lambda: rng.binomial(60, rng.beta(20 * share, 20 * (1 - share))),
         "poisson": lambda: count.rvs(random_state=rng),
         "negbin": lambda: count.rvs(random_state=rng),
     }[family]()
@@ -43,8 +44,8 @@ def linear(family, rng, n=400):
     """A formula and its data. The population's mean parameter is REFERENCE."""
     data = covariates(rng, n, 2)
     data["y"] = outcome(family, REFERENCE + data.to_numpy() @ SLOPES, rng)
-    if family == "binomial":
-        return "y | trials(n) ~ x1 + x2", data.assign(n=8)
+    if "binomial" in family:
+        return "y | trials(n) ~ x1 + x2", data.assign(n=8 if family == "binomial" else 60)
     return "y ~ x1 + x2", data
 
 

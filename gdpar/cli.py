@@ -90,14 +90,31 @@ def demo(html: Path | None) -> None:
 @click.option("--time", metavar="COLUMN", help="Orders the rows. REG needs it.")
 @click.option("--unit", metavar="COLUMN", help="Names the individual, where rows repeat.")
 @click.option("--group", metavar="COLUMN", help="One reference and panel for each level.")
-@click.option("--weights", metavar="COLUMN", help="Precision weights, or frequencies for counts.")
-@click.option("--weight-kind", type=click.Choice(["precision", "frequency"]), help="Says which.")
+@click.option(
+    "--weights", metavar="COLUMN", help="By default precisions, or frequencies for counts."
+)
+@click.option(
+    "--weight-kind",
+    type=click.Choice(["precision", "frequency", "sampling"]),
+    help="Says which kind.",
+)
+@click.option(
+    "--errors",
+    type=click.Choice(["robust", "model"]),
+    default="robust",
+    help="Robust standard errors (the default), or the model's own.",
+)
 @click.option("--path", default="vcm", metavar="NAME", help="vcm (the default), bayes or hyper.")
 @click.option("--seed", default=0, help="Fixes everything random.")
 @click.option("--sheet", metavar="NAME", help="The worksheet, if several have the columns.")
 @click.option("--decimal", type=click.Choice(".,"), help="The decimal mark, if it is ambiguous.")
 @click.option("--date-format", metavar="FORMAT", help="Of the time column, such as %d/%m/%Y.")
 @click.option("--encoding", default="utf-8-sig", metavar="NAME", help="If it is not UTF-8.")
+@click.option(
+    "--label-case",
+    type=click.Choice(["ignore", "keep"]),
+    help="Whether labels such as Male and male are one, if both occur.",
+)
 @as_json
 @html
 @click.option("--save", type=TARGET, metavar="OUT", help="Also save the fit with its report.")
@@ -109,6 +126,7 @@ def check(
     decimal: str | None,
     date_format: str | None,
     encoding: str,
+    label_case: str | None,
     as_json: bool,
     html: Path | None,
     save: Path | None,
@@ -120,7 +138,7 @@ def check(
     from gdpar.core.table import column
     from gdpar.core.times import dates_in_format
     from gdpar.model.expressions import names_in
-    from gdpar.reading import read_file
+    from gdpar.reading import read_file, settle_case
 
     _check_targets([html, save], file)
     roles = [model[role] for role in ("time", "unit", "group", "weights") if model[role]]
@@ -128,6 +146,7 @@ def check(
         raise click.UsageError("--date-format describes the column given by --time.")
     wanted = {*names_in(" + ".join(formula)), *roles}
     frame, lines = read_file(file, wanted, sheet, decimal, encoding)
+    settle_case(frame, wanted - {model["time"]}, label_case)
     _say(f"Fitting {len(frame):,} rows of {file.name}.")
     try:
         if date_format:

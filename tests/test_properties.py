@@ -178,7 +178,7 @@ def test_what_is_too_large_is_refused_under_a_memory_cap():
 
         n = 300_000
         rng = np.random.default_rng(0)
-        frame = pd.DataFrame({"y": rng.poisson(3, n), "x": rng.normal(size=n), "w": 1000})
+        frame = pd.DataFrame({"y": rng.poisson(3, n), "x": rng.normal(size=n)})
         frame = frame.assign(id=frame.index // 3, shop=frame.index % 1500, day=frame.index % 199)
         gdpar("y ~ s(x)", frame.head(100))
         in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
@@ -192,15 +192,16 @@ def test_what_is_too_large_is_refused_under_a_memory_cap():
             ("y ~ bs(x, df=5000)", {}),
             ("y ~ x", {"group": "id"}),
             ("y ~ x", {"group": "shop", "unit": np.arange(n) // 1.5}),
-            ("y ~ x", {"weights": "w", "family": "poisson"}),
         ]:
             try:
                 gdpar(formula, frame, **arguments)
             except InputError as error:
                 print(error)
+        counted = gdpar("y ~ x", frame.head(200).assign(w=245_000), family="poisson", weights="w")
+        assert counted.report.rows.used == 49_000_000
     """
     command = [sys.executable, "-c", textwrap.dedent(script)]
     messages = subprocess.check_output(command, text=True).splitlines()
-    assert len(messages) == 9
+    assert len(messages) == 8
     assert all("limit" in message for message in messages)
     assert "unit=" in messages[0]

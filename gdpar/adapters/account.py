@@ -14,6 +14,7 @@ from gdpar.model import outcome
 from gdpar.model.families import FAMILIES, Family, get_family
 from gdpar.model.families.base import LINKS
 from gdpar.model.predictor import Predictor
+from gdpar.model.problem import multipliers
 from gdpar.model.solver import Likelihood, solve
 
 PERFECT_FIT = "perfect fit: the model reproduces the outcome exactly, leaving nothing to test"
@@ -51,9 +52,9 @@ class Account:
         family = get_family(self.family)
         check_outcome(self.outcome, self.y, family, self.fixed, self.table)
         if self.design:
-            terms, identifiability = regressors.of_design(*self.design)
+            terms, identifiability = regressors.of_design(*self.design, self.table)
         else:
-            terms = regressors.of_inputs(self.table.frame[self.covariates], self.mean)
+            terms = regressors.of_inputs(self.table.frame[self.covariates], self.mean, self.table)
             identifiability = Identifiability()
         convergence = self._convergence(family, terms)
         params = self._params(family, convergence.converged)
@@ -125,16 +126,18 @@ class Account:
         target = self._linked(family)
         known = {name: self.known[name] for name in family.parameters if name in self.known}
         weighting: Params = dict.fromkeys(family.parameters, 0.0)
-        if self.table.weights is not None and family.dispersion:
+        if self.table.precision is not None and family.dispersion:
             name, power = family.dispersion
-            weighting[name] = np.log(self.table.weights) / power
+            weighting[name] = np.log(self.table.precision) / power
         params = {"mu": target} | known
         if missing := [name for name in family.parameters if name not in params]:
             constants = {
                 name: Predictor(np.empty((len(self.y), 0)), offset=params.get(name, 0.0) + shift)
                 for name, shift in weighting.items()
             }
-            state = solve(Likelihood(family, self.y, constants, self.fixed)).state
+            state = solve(
+                Likelihood(family, self.y, constants, self.fixed, multipliers(self.table, family))
+            ).state
             params |= {name: state[family.parameters.index(name)] for name in missing}
         params = {name: params[name] + weighting[name] for name in family.parameters} | self.fixed
         # With extra zeros, or for a lognormal, "mu" is not the log of the mean.
@@ -157,7 +160,7 @@ class Account:
 
 
 def check_outcome(name: str, y: Array, family: Family, fixed: Params, table: Table) -> None:
-    if (family.name == "binomial") != bool(fixed):
+    if family.has_trials != bool(fixed):
         raise InputError(
             "family='binomial' and trials go together. For one yes/no outcome a row, use "
             "family='bernoulli'."

@@ -13,7 +13,7 @@ from gdpar.core.arrays import Array
 from gdpar.core.columns import is_factor
 from gdpar.core.errors import InputError
 from gdpar.core.records import Convergence
-from gdpar.core.table import Table, column
+from gdpar.core.table import column
 from gdpar.paths.folds import assign_folds
 
 FOLDS = 5
@@ -51,17 +51,13 @@ def inputs_of(request: Request, names: Any, count: int | None) -> list[Any]:
     return inputs
 
 
-def folds_of(table: Table, seed: int) -> Array:
-    """A fold for each row. A unit's rows share one, and so do the copies of a repeated row."""
-    by_position = np.zeros(len(table.index), int)
-    by_position[table.position] = assign_folds(table, FOLDS, np.random.default_rng(seed))
-    return by_position[table.position]
-
-
 def out_of_fold(
     rows: GivenRows, inputs: pd.DataFrame, refit: Refit, seed: int
 ) -> tuple[Array, Convergence]:
-    x, fold = inputs.iloc[rows.table.position], folds_of(rows.table, seed)
+    x, fold = (
+        inputs.iloc[rows.table.position],
+        assign_folds(rows.table, FOLDS, np.random.default_rng(seed)),
+    )
     size = np.ones(len(x)) if rows.size is None else rows.size
     weights = size * (1 if rows.table.weights is None else rows.table.weights)
     mean, converged = np.empty(len(x)), True

@@ -15,6 +15,7 @@ from gdpar.core.arrays import Array
 from gdpar.core.columns import plain
 from gdpar.core.errors import InputError
 from gdpar.core.records import Convergence
+from gdpar.core.threads import SETTINGS
 
 ROWS_PER_COEFFICIENT = 10
 
@@ -51,7 +52,7 @@ def account(model: Any, request: Request) -> Account:
     def refit(training: Training, new: pd.DataFrame) -> tuple[Array, bool]:
         fresh, y = _fresh(model, request.seed), training.y
         weighted = {_final_step(model)[1] + "sample_weight": training.weights}
-        with warnings.catch_warnings(record=True) as raised:
+        with SETTINGS, warnings.catch_warnings(record=True) as raised:
             warnings.simplefilter("always")
             fresh.fit(
                 given(training.x),

@@ -13,7 +13,7 @@ from gdpar.adapters.request import Request
 from gdpar.core.arrays import Array
 from gdpar.core.columns import as_numbers, first_row
 from gdpar.core.errors import InputError
-from gdpar.core.table import Table, aligned, clean, column, usual_weight_kind
+from gdpar.core.table import Table, aligned, clean, column, kind_of_weights
 from gdpar.model.families import get_family
 from gdpar.model.outcome import event_level, labelled
 from gdpar.model.terms import Expression
@@ -59,7 +59,9 @@ class GivenRows:
             time=request.time if request.time is None else aligned(frame, request.time, "time"),
             unit=request.unit if request.unit is None else aligned(frame, request.unit, "unit"),
             weights=request.weights,
-            weight_kind=usual_weight_kind(frame, request.weights, get_family(family).discrete),
+            weight_kind=kind_of_weights(
+                frame, request.weights, request.weight_kind, get_family(family).discrete
+            ),
             modelled=modelled,
         )
         name, labels = str(outcome.name), labelled(table, str(outcome.name))
@@ -74,14 +76,14 @@ class GivenRows:
         if event is not None:
             y, family = np.asarray(table.frame[name] == event, float), request.family or "bernoulli"
         else:
-            y = Expression.learn(name, table)[1]
+            y = Expression.learn(f"`{name}`", table)[1]
         size = _positive(sizes[0].iloc[table.position]) if sizes else None
         trials = {"trials": size} if request.trials is not None else {}
         check_outcome(name, y, get_family(family), trials, table)
         return cls(table, family, name, y, event, [str(v.name) for v in covariates], size)
 
     def account(self, source: str, mean: Array, notes: list[str], **more: Any) -> Account:
-        binomial = self.family == "binomial"
+        binomial = get_family(self.family).has_trials
         if self.event not in (None, 1):
             notes = [*notes, f"The event is {self.outcome} = {self.event}."]
         return Account(

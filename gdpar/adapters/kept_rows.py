@@ -13,7 +13,7 @@ from gdpar.adapters.request import Request
 from gdpar.core.arrays import Array
 from gdpar.core.columns import MAX_TEXT_CODES, is_text
 from gdpar.core.errors import InputError
-from gdpar.core.table import Table, WeightKind, clean, column
+from gdpar.core.table import Table, WeightKind, clean, column, kind_of_weights
 from gdpar.model.expressions import names_in
 
 
@@ -100,7 +100,9 @@ class KeptRows:
             time=request.time,
             unit=unit,
             weights=weights and self.spread(weights[0], self.name_of(weights[0], "weights")),
-            weight_kind=weights[1] if weights else "precision",
+            weight_kind=kind_of_weights(
+                self.frame, None, request.weight_kind or (weights and weights[1]), False
+            ),
             modelled=row_at >= 0,
         )
         return table, row_at[table.position]

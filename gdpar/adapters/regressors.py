@@ -8,6 +8,7 @@ from gdpar.core.columns import is_factor
 from gdpar.core.errors import IdentifiabilityError
 from gdpar.core.evidence import Regressors
 from gdpar.core.records import Identifiability
+from gdpar.core.table import Table
 from gdpar.model.identifiability import SMALLEST_EIGENVALUE, check_columns
 from gdpar.model.terms import check_cells
 
@@ -15,7 +16,7 @@ MOST_LEVELS = 30
 MOST_INPUTS = 100
 
 
-def of_design(x: Array, names: list[str]) -> tuple[Regressors, Identifiability]:
+def of_design(x: Array, names: list[str], table: Table) -> tuple[Regressors, Identifiability]:
     """A model's own columns, checked as gdpar's are: statsmodels fits aliased terms silently."""
     check_cells(*x.shape)
     # A column of zeros is a factor's unused level.
@@ -26,18 +27,18 @@ def of_design(x: Array, names: list[str]) -> tuple[Regressors, Identifiability]:
     dummies = np.flatnonzero(keep & ((x == 0) | (x == 1)).all(axis=0))
     if _independent(x[:, dummies]).all():  # a full set of dummies only repeats the constant
         keep[dummies] = _independent(standardise(x[:, dummies]))
-    terms = Regressors.of(x[:, keep], [name for name, kept in zip(names, keep) if kept])
-    return terms, check_columns(terms.x, terms.names)
+    terms = Regressors.of(x[:, keep], [name for name, kept in zip(names, keep) if kept], table.mass)
+    return terms, check_columns(terms.x, terms.names, table.size)
 
 
-def of_inputs(inputs: pd.DataFrame, mean: Array) -> Regressors:
+def of_inputs(inputs: pd.DataFrame, mean: Array, table: Table) -> Regressors:
     """A flexible model's inputs, less those that repeat others or that the rows cannot carry."""
     columns = {name: v for _, values in inputs.items() for name, v in encoded(values).items()}
     x = np.column_stack([*columns.values(), np.zeros(len(inputs))])
-    terms = Regressors.of(x, [*columns, ""])
-    keep = _independent(terms.x)
+    terms = Regressors.of(x, [*columns, ""], table.mass)
+    keep = _independent(terms.x - terms.x.mean(axis=0))
     strength = np.abs((mean - mean.mean()) @ terms.x) * keep
-    keep[np.argsort(-strength)[min(max(len(x) // 5, 1), MOST_INPUTS) :]] = False
+    keep[np.argsort(-strength)[min(max(table.size // 5, 1), MOST_INPUTS) :]] = False
     names = [name for name, kept in zip(terms.names, keep) if kept]
     return Regressors(terms.x[:, keep], names, terms.scale[keep], terms.penalty[keep])
 
@@ -54,7 +55,7 @@ def encoded(values: pd.Series) -> dict[str, Array]:
 
 def unexplained(x: Array, values: Array) -> float:
     """The variance that a straight-line fit on centred columns leaves."""
-    centred = values - values.mean()
+    centred, x = values - values.mean(), x - x.mean(axis=0)
     return float(np.var(centred - x @ np.linalg.lstsq(x.T @ x, x.T @ centred)[0]))
 
 

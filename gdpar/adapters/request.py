@@ -26,6 +26,7 @@ class Request:
     exposure: Any = None
     trials: Any = None
     seed: int = 0
+    weight_kind: str | None = None
 
     def __post_init__(self) -> None:
         if self.family is not None:

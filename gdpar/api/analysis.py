@@ -5,6 +5,7 @@ from functools import cached_property
 from time import perf_counter
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gdpar.api.report import Report
@@ -16,6 +17,7 @@ from gdpar.diagnostics.battery import run_battery
 from gdpar.estimation import tables
 from gdpar.estimation.curves import curves
 from gdpar.estimation.fitted import Fitted, estimate
+from gdpar.estimation.notes import fit_notes
 from gdpar.estimation.spec import Spec
 
 
@@ -37,23 +39,28 @@ class GroupAnalysis:
     """One group's part of an analysis in which the groups share Delta."""
 
     joint: Analysis
-    code: int
+    label: Any
+    codes: list[int]
+    """Of its groups. It has several where it divides the user's own."""
 
     @property
-    def label(self) -> Any:
+    def _divides(self) -> bool:
         group = self.joint.fitted.table.group
-        assert group is not None
-        return group.labels[self.code]
+        return bool(group and group.within)
 
     @property
     def report(self) -> Report:
         whole = self.joint.report
         first = next(iter(whole.coordinates.values()), whole)
-        return first.groups.get(self.label, whole)
+        return whole if self._divides else first.groups.get(self.label, whole)
 
     @property
     def theta_ref(self) -> pd.DataFrame:
-        return self.joint.theta_ref.xs(self.label, level=1)
+        whole = self.joint.theta_ref
+        if not self._divides:
+            return whole.xs(self.label, level=1)
+        groups = len(self.joint.fitted.table.group or ())
+        return whole[np.isin(np.arange(len(whole)) % groups, self.codes)]
 
 
 def analyse(
@@ -78,7 +85,10 @@ def report_on(fitted: Fitted, exploratory: bool = False) -> Report:
         panel = panel.but(reference=float(first.estimates.references(first.problem, "mu")[0][0]))
     model, family = "; ".join(spec.formulas), ", ".join(spec.families)
     return Report.of(
-        panel.but(curves=curves(fitted) if panel.convergence.converged else []),
+        panel.but(
+            curves=curves(fitted) if panel.convergence.converged else [],
+            notes=[*fit_notes(fitted), *panel.notes],
+        ),
         identifiability=max(checks, key=lambda check: check.verdict == Verdict.CAUTION),
         provenance=describe(fitted.table, model, family, spec.path, spec.seed),
         exploratory=exploratory,

@@ -7,6 +7,7 @@ from os import PathLike
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from gdpar.api.analysis import Analysis, GroupAnalysis, analyse, report_on
@@ -16,7 +17,8 @@ from gdpar.core.errors import InputError, unknown
 from gdpar.core.plan import Plan, checked_plan
 from gdpar.core.settings import Settings
 from gdpar.core.table import WeightKind, as_frame
-from gdpar.estimation import tables
+from gdpar.core.threads import one_thread
+from gdpar.estimation import figures, tables
 from gdpar.estimation.predict import Limits, predict
 from gdpar.estimation.spec import Spec
 from gdpar.render.summary import summary_text
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from gdpar.remedies.contrast import ThinnedContrast
 
 Interval = Literal["confidence", "prediction", "conformal"]
+Mean = Literal["typical", "population", "both"]
 
 
 def gdpar(
@@ -47,6 +50,7 @@ def gdpar(
     seed: int = 0,
     options: Settings | None = None,
     n_jobs: int = 1,
+    errors: Literal["robust", "model"] = "robust",
 ) -> "Fit":
     """Fit theta_i = theta_ref + Delta(x_i, theta_ref), and test whether theta_ref means anything.
 
@@ -60,16 +64,18 @@ def gdpar(
         unit: The column that names the individual, where individuals have several rows.
         group: A column, or labels aligned with the rows: one reference and panel for each.
         weights: A column, or numbers aligned with the rows.
-        weight_kind: "precision" (a row's variance is divided by its weight) or "frequency" (a
-            row stands for that many). By default, whole weights on a discrete outcome are
-            frequencies and all others are precisions.
+        weight_kind: "precision" (a row's variance is divided by its weight), "frequency" (a row
+            stands for that many) or "sampling" (the reciprocal of its chance of being drawn). By
+            default, whole weights on a discrete outcome are frequencies, and all others precisions.
         plan: The battery's settings.
         seed: Fixes everything random.
         options: The path's own settings. Another path ignores them.
         n_jobs: joblib workers for the panels of groups and for refits.
+        errors: "robust" allows for unequal variance, and for dependence within `unit` and over
+            `time`. "model" takes the family at its word.
     """
     started = perf_counter()
-    spec = Spec.of(formula, family, path, options, checked_plan(plan, seed), seed, n_jobs)
+    spec = Spec.of(formula, family, path, options, checked_plan(plan, seed), seed, n_jobs, errors)
     table = spec.table(data, time, unit, group, weights, weight_kind)
     return Fit(analyse(spec, table, started=started))
 
@@ -132,6 +138,28 @@ class Fit:
         return tables.coef(self._fitted)
 
     @cached_property
+    def ratios(self) -> pd.DataFrame:
+        """Coefficients under a log or logit link, as factors on the parameter or on its odds."""
+        return tables.ratios(self._fitted)
+
+    @cached_property
+    def terms(self) -> pd.DataFrame:
+        """Each term's effective degrees of freedom, and a joint test of its coefficients."""
+        with one_thread():
+            return figures.terms(self._fitted)
+
+    @cached_property
+    def loglik(self) -> float:
+        """The log likelihood, with any unit effects integrated out."""
+        return sum(map(figures.loglik, self._fitted.outcomes))
+
+    @cached_property
+    def aic(self) -> float:
+        """It counts a smooth's effective degrees of freedom, each constant, and the units' sd."""
+        with one_thread():
+            return 2 * sum(map(figures.parameter_count, self._fitted.outcomes)) - 2 * self.loglik
+
+    @cached_property
     def constants(self) -> dict[str, float]:
         """The parameters without a formula, such as sigma, and the sd among units."""
         return tables.constants(self._fitted)
@@ -144,23 +172,48 @@ class Fit:
             if problem.event is not None
         ]
         facts.append(", ".join(f"{name} {value:.4g}" for name, value in self.constants.items()))
-        return summary_text(self.report, facts, self.theta_ref, self.coef)
+        facts.append(tables.errors_used(self._fitted))
+        if np.isfinite(self.loglik):
+            facts.append(
+                f"log likelihood {self.loglik:.2f}"
+                + f", AIC {self.aic:.2f}" * bool(np.isfinite(self.aic))
+            )
+        # A term with one coefficient has its test there already.
+        several = self.terms[~self.terms.index.isin(self.coef.index)]
+        frames = {
+            "Reference, with 95% interval": self.theta_ref,
+            "Coefficients": self.coef,
+            "Ratios": self.ratios,
+            "Terms": several,
+        }
+        return summary_text(self.report, facts, frames)
 
     def predict(
-        self, new: Any, interval: Interval | None = None, level: float = 0.95
+        self,
+        new: Any,
+        interval: Interval | None = None,
+        level: float = 0.95,
+        mean: Mean = "typical",
     ) -> pd.DataFrame:
-        """The mean outcome for new rows and, with `interval`, its `lower` and `upper` limits."""
+        """The mean outcome for new rows and, with `interval`, its `lower` and `upper` limits.
+
+        With `unit=`, `mean` chooses between a typical unit's, whose effect is zero, and the mean
+        over the population of units. The name of the columns says which.
+        """
         if not 0 < level < 1:
             raise InputError(f"level must lie between 0 and 1, not {level!r}.")
         kinds: dict[str | None, Limits | None] = {
             None: None,
-            "confidence": lambda _, prediction: prediction.confidence(level),
-            "prediction": lambda _, prediction: prediction.prediction(level),
-            "conformal": lambda k, prediction: self._conformal[k].limits(prediction, level),
+            "confidence": lambda _, prediction, population: prediction.confidence(
+                level, population
+            ),
+            "prediction": lambda _, prediction, __: prediction.prediction(level),
+            "conformal": lambda k, prediction, _: self._conformal[k].limits(prediction, level),
         }
         if interval not in kinds:
             raise unknown("interval", interval, kinds)
-        return predict(self._fitted, new, kinds[interval])
+        with one_thread():
+            return predict(self._fitted, new, kinds[interval], mean)
 
     def remedy(self, subgroup: Literal["apart", "drop"] = "apart") -> "Refit[Fit]":
         """Refit as the panel recommends, and diagnose again.
@@ -229,6 +282,11 @@ class Fit:
 
         storage.save(path, self._fitted, self.report, self.timings)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what was worked out on demand, some of which holds the user's frame."""
+        cached = {name for name in vars(self) if hasattr(type(self), name)}
+        return {name: value for name, value in vars(self).items() if name not in cached}
+
     def __repr__(self) -> str:
         source = self.report.provenance
         return f"<Fit {source.model!r}, {source.family}, {source.source}: {self.report.verdict}>"
@@ -245,7 +303,7 @@ class GroupFit(Fit):
         table = self._fitted.table
         assert table.group is not None
         self.joint, self._part, self._column = joint, part, table.group.name
-        self._rows = table.group.codes[table.user_order()[0]] == part.code
+        self._rows = np.isin(table.group.codes[table.user_order()[0]], part.codes)
 
     @property
     def _analysis(self) -> Analysis:
@@ -269,10 +327,14 @@ class GroupFit(Fit):
         return whole if self._fitted.table.unit else whole[self._rows]
 
     def predict(
-        self, new: Any, interval: Interval | None = None, level: float = 0.95
+        self,
+        new: Any,
+        interval: Interval | None = None,
+        level: float = 0.95,
+        mean: Mean = "typical",
     ) -> pd.DataFrame:
         return self.joint.predict(
-            as_frame(new).assign(**{self._column: self._part.label}), interval, level
+            as_frame(new).assign(**{self._column: self._part.label}), interval, level, mean
         )
 
     def save(self, path: Any) -> None:

@@ -37,14 +37,17 @@ class Monitor:
             raise InputError(f"alpha must lie between 0 and 1, not {alpha!r}.")
         if not all(outcome.estimates.convergence.converged for outcome in fitted.outcomes):
             raise InputError("The fit did not converge, so there is no baseline to monitor.")
-        latest, rng = Latest.of(fitted.table, panel), np.random.default_rng([fitted.spec.seed, 0])
-        order = _in_time(fitted.table, rng)
+        each, rng = fitted.of_individuals(MOST_ROWS), np.random.default_rng([fitted.spec.seed, 0])
+        latest, order = (
+            Latest.of(each.table, panel),
+            _in_time(each.table, np.arange(len(each.table)), rng),
+        )
         rows = order[latest.rows[order]][-MOST_ROWS:]
         # A short last regime may be one more swing of a level that never settles.
         unsettled = panel.reg.alarmed and panel.reg.pattern == "wandering"
         unsettled |= latest.since is not None and len(rows) < FEWEST["individuals"]
         with one_thread():
-            watch = Watch.of(fitted, rows, alpha, unsettled, rng)
+            watch = Watch.of(each, rows, alpha, unsettled, rng)
         if latest.since is not None:
             since = words.label(latest.since)
             warnings.warn(
@@ -69,14 +72,17 @@ class Monitor:
         for outcome in self._fitted.outcomes:
             variables.add(outcome.problem.formula.variables)
         time = known.time.name if known.time else None
-        table = conform(self._fitted, frame, variables, time, skip_unseen=True)
+        table = conform(self._fitted, frame, variables, time, skip_unseen=True, counted=True)
         rng = np.random.default_rng([self._fitted.spec.seed, watch.batches + 1])
-        order = _in_time(table, rng)
+        drawn = table.individuals(MOST_ROWS)[0]
+        skipped = len(frame) - len(table)
+        order = _in_time(table, drawn, rng)
         if table.group:
+            skipped += int(np.sum(table.group.codes == len(table.group)))
             order = order[table.group.codes[order] < len(table.group)]
         if len(order):
             self._take_in(frame, table, order, rng)
-        watch.count(len(order), len(frame) - len(order))
+        watch.count(len(order), skipped)
         return self.state
 
     def _take_in(
@@ -103,7 +109,7 @@ class Monitor:
             return np.ones(len(table))
         labels = column(frame, unit.name).iloc[table.position]
         codes, _ = pd.factorize(labels, use_na_sentinel=False)
-        return np.bincount(codes)[codes]
+        return np.bincount(codes, table.counts)[codes]
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the monitor and its fit to one file. `gdpar.load` reopens it, ready to go on."""
@@ -115,7 +121,7 @@ class Monitor:
         return f"<Monitor at alpha {self.alpha:g}. {self.state}>"
 
 
-def _in_time(table: Table, rng: np.random.Generator) -> Array:
+def _in_time(table: Table, rows: Array, rng: np.random.Generator) -> Array:
     """Rows by time, and at random within one."""
-    order = rng.permutation(len(table))
+    order = rng.permutation(rows)
     return order[np.argsort(table.time.codes[order], kind="stable")] if table.time else order

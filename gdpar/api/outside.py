@@ -8,6 +8,7 @@ from gdpar.adapters.request import Request
 from gdpar.api.report import Report
 from gdpar.core.plan import Plan, checked_plan
 from gdpar.core.provenance import describe
+from gdpar.core.table import WeightKind
 from gdpar.core.threads import one_thread
 from gdpar.diagnostics.battery import run_battery
 
@@ -24,6 +25,7 @@ def diagnose(
     seed: int = 0,
     covariates: Sequence[Any] | None = None,
     weights: Any = None,
+    weight_kind: WeightKind | None = None,
     exposure: Any = None,
     trials: Any = None,
 ) -> Report:
@@ -42,11 +44,14 @@ def diagnose(
         seed: Fixes everything random.
         covariates: The columns that the model reads, in its order, where it cannot name them.
         weights: The weights of the fit, as a column or values, where the model does not keep them.
+        weight_kind: As for `gdpar`. It also says what weights that the model keeps stand for.
         exposure: Likewise, what each row's rate is multiplied by.
         trials: Likewise, the trials of a binomial outcome.
     """
     plan = checked_plan(plan, seed)
-    request = Request.of(data, y, time, unit, family, covariates, weights, exposure, trials, seed)
+    request = Request.of(
+        data, y, time, unit, family, covariates, weights, exposure, trials, seed, weight_kind
+    )
     account = account_of(model, request)
     with one_thread():
         evidence, identifiability, notes = account.reduced()

@@ -57,7 +57,7 @@ def remedy(fit: Analysis, subgroup: str) -> Refit[Part]:
         spec, table = course.spec, course.table
     if advice is None and course:
         whole = analyse(spec, table, exploratory=True)
-        after = _references(whole, "with time terms", len(table), shared=True)
+        after = _references(whole, "with time terms", table.size, shared=True)
         figures = pd.concat(
             [_before(fit), after.assign(describes="all rows, over the whole period")]
         )
@@ -124,14 +124,22 @@ def _refit(fit: Analysis, spec: Spec, table: Table, labels: Coded, share: bool) 
         needed = max(ROWS_PER_COEFFICIENT * (1 + coefficients), FEWEST_ROWS) * (len(labels) > 1)
         parts = [table.take(labels.codes == k) for k in range(len(labels))] if needed else [table]
         own = Parallel(spec.n_jobs)(delayed(_own_fit)(spec, part, needed) for part in parts)
-        fits = {name: found for name, found in zip(names, own) if found}
+        # What comes back from another process lacks the user's other columns.
+        fits = {
+            name: replace(found, fitted=found.fitted.on(part))
+            for name, found, part in zip(names, own, parts)
+            if found
+        }
     stepped = [name for name in names if name not in fits]
     if stepped:
-        group = crossed([table.group, labels], labels.name) if table.group else labels
+        group = labels
+        if own_groups := table.group:
+            within = (*own_groups.within, own_groups.name)
+            group = replace(crossed([own_groups, labels], labels.name), within=within)
         joint = analyse(spec, replace(table, group=group), exploratory=True)
-        # With the user's own groups as well, a label holds several references.
-        views = {k: joint if table.group else GroupAnalysis(joint, names.index(k)) for k in stepped}
-        fits = {name: fits.get(name) or views[name] for name in names}
+        for k, name in enumerate(names):
+            codes = np.unique(group.codes[labels.codes == k]).tolist()
+            fits[name] = fits.pop(name) if name in fits else GroupAnalysis(joint, name, codes)
     if len(stepped) == len(names):
         report, how = joint.report, "They share Delta." * bool(coefficients)
     else:
@@ -140,7 +148,7 @@ def _refit(fit: Analysis, spec: Spec, table: Table, labels: Coded, share: bool) 
         if stepped:
             short = words.listed(map(words.label, stepped))
             how = f"Each has its own Delta but {short}: too few rows, so a step in a shared fit."
-    rows = np.bincount(labels.codes)
+    rows = np.bincount(labels.codes, table.counts).astype(int)
     after = [
         _references(part, name, rows[k], name in stepped)
         for k, (name, part) in enumerate(fits.items())
@@ -155,7 +163,7 @@ def _together(before: Report, panels: dict[Any, Panel], table: Table) -> Report:
     least_sound = min(panels.values(), key=lambda panel: panel.convergence.converged)
     if len(panels) == 1:
         return Report.of(least_sound)
-    rows = before.rows.but(used=len(table), dropped=table.rows_dropped)
+    rows = before.rows.but(used=table.size, dropped=table.rows_dropped)
     top = before.but(notes=[], coordinates={}, curves=(), exploratory=True, rows=rows)
     return Report.of(over_groups(top.but(convergence=least_sound.convergence), panels, lead=False))
 
@@ -163,7 +171,7 @@ def _together(before: Report, panels: dict[Any, Panel], table: Table) -> Report:
 def _own_fit(spec: Spec, table: Table, needed: int) -> Analysis | None:
     """None where these rows cannot carry the formula, as when a term is constant in them."""
     try:
-        fit = analyse(spec, table, exploratory=True) if len(table) >= needed else None
+        fit = analyse(spec, table, exploratory=True) if table.size >= needed else None
     except InputError:
         if not needed:
             raise
@@ -172,7 +180,7 @@ def _own_fit(spec: Spec, table: Table, needed: int) -> Analysis | None:
 
 
 def _before(fit: Analysis) -> pd.DataFrame:
-    table = _references(fit, "pooled", len(fit.fitted.table), shared=False)
+    table = _references(fit, "pooled", fit.fitted.table.size, shared=False)
     return table.assign(describes="all rows as one population")
 
 
@@ -181,13 +189,8 @@ def _references(fit: Part, label: Any, rows: int, shared: bool) -> pd.DataFrame:
     references = fit.theta_ref.loc[[fit.theta_ref.index.get_level_values(0)[0]]]
     index = [label]
     if references.index.nlevels > 1:
-        groups, suffix = (
-            [words.label(g) for g in references.index.get_level_values(1)],
-            f" / {words.label(label)}",
-        )
-        mine = [g.endswith(suffix) or not shared for g in groups]
-        references = references[mine]
-        index = [g if shared else g + suffix for g, own in zip(groups, mine) if own]
+        suffix = "" if shared else f" / {words.label(label)}"
+        index = [words.label(group) + suffix for group in references.index.get_level_values(1)]
     return references.set_axis(pd.Index(index, dtype=object, tupleize_cols=False)).assign(
         rows=rows,
         verdict=str(fit.report.verdict),

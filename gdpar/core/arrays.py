@@ -37,6 +37,19 @@ def renumber(codes: Array) -> tuple[Array, Array]:
     return np.flatnonzero(present), (np.cumsum(present) - 1)[codes]
 
 
+def effective(weights: Array) -> Array:
+    """Weights scaled to sum to Kish's effective sample size."""
+    relative = weights / weights.max()
+    return np.asarray(relative * (relative.sum() / (relative @ relative)))
+
+
+def spread_over(counts: Array, limit: int) -> Array:
+    """Each row as often as it counts or, past `limit` in all, in proportion."""
+    total = round(counts.sum())
+    drawn = min(total, limit)
+    return np.searchsorted(np.cumsum(counts), (np.arange(drawn) + 0.5) * (total / max(drawn, 1)))
+
+
 def standardise(values: Array) -> Array:
     """Columns with mean zero and standard deviation one; constant columns become zero."""
     centred = values - values.mean(axis=0)

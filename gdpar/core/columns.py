@@ -35,6 +35,20 @@ def is_factor(values: pd.Series) -> bool:
     return isinstance(values.dtype, pd.CategoricalDtype)
 
 
+def without_dictionary(values: pd.Series) -> pd.Series:
+    """An Arrow dictionary column as the categorical that it stands for."""
+    if not hasattr(getattr(values.dtype, "pyarrow_dtype", None), "index_type"):
+        return values
+    return values.array.__arrow_array__().to_pandas().set_axis(values.index).rename(values.name)
+
+
+def without_unused_labels(index: pd.Index) -> pd.Index:
+    """pandas keeps the labels of rows that are gone, and a result should not hold them."""
+    if isinstance(index, pd.MultiIndex):
+        return index.remove_unused_levels()
+    return index.remove_unused_categories() if isinstance(index, pd.CategoricalIndex) else index
+
+
 def is_missing(values: pd.Series) -> Any:
     """Gaps, including cells that hold nothing but white space."""
     missing = values.isna().to_numpy()
@@ -121,3 +135,12 @@ def _reads_as_numbers(values: pd.Series) -> bool:
     if numeric.all():
         return not distinct.str.isdigit().all()
     return bool(numeric.mean() > 0.5 and values.astype(str).isin(distinct[numeric]).mean() > 0.8)
+
+
+def same_but_for_case(distinct: pd.Index) -> list[str]:
+    """The first set of labels that differ only in letter case, if there is one."""
+    if distinct.inferred_type != "string":
+        return []
+    lower = distinct.str.lower()
+    repeated = lower[lower.duplicated()]
+    return list(distinct[lower == repeated[0]]) if len(repeated) else []

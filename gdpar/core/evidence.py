@@ -1,6 +1,7 @@
 """The battery's one input, to which every path and every outside model is reduced."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ class Regressors:
     """The columns that one coordinate is linear in, without the constant."""
 
     x: Array
-    """Centred over the fitted rows."""
+    """Centred over the population that the fitted rows stand for."""
     names: list[str]
     scale: Array
     """What each column was divided by, to report coefficients in the data's own units."""
@@ -26,11 +27,13 @@ class Regressors:
         return replace(self, x=self.x[rows])
 
     @classmethod
-    def of(cls, x: Array, names: list[str]) -> "Regressors":
+    def of(cls, x: Array, names: list[str], mass: Array | None = None) -> "Regressors":
         """Plain terms from raw columns. Constant columns, such as an intercept, are left out."""
         varies = np.ptp(x, axis=0) > 0
-        centred = x[:, varies] - x[:, varies].mean(axis=0)
-        scale = centred.std(axis=0)
+        shares = np.full(len(x), 1 / len(x)) if mass is None else mass / mass.sum()
+        centred = x[:, varies] - x[0, varies]
+        centred -= shares @ centred
+        scale = np.sqrt(shares @ centred**2)
         kept = [name for name, keep in zip(names, varies) if keep]
         return cls(centred / scale, kept, scale, np.zeros(len(kept)))
 
@@ -58,6 +61,10 @@ class Evidence:
     unit_effects: Array | None = None
     """The model's own estimate of each row's unit effect."""
     convergence: Convergence = field(default_factory=Convergence)
+    separated: Array | None = None
+    """Rows whose outcomes the terms predict perfectly, so that they can show nothing."""
+    robust: bool = True
+    """Whether intervals are robust, or the model's own."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -72,6 +79,16 @@ class Evidence:
         mu = np.broadcast_to(self.params["mu"], self.y.shape)
         return mu if self.offset is None else mu - self.offset
 
+    @property
+    def reference(self) -> float:
+        """The population's mean parameter."""
+        ordinary = np.ones(len(self)) if self.separated is None else ~self.separated + 1e-300
+        return float(self.table.average(self.theta * ordinary) / self.table.average(ordinary))
+
+    @cached_property
+    def time_terms(self) -> Array:
+        return time_terms(self.regressors, self.table, self.covariates)
+
     def take(self, rows: Array) -> "Evidence":
         def some(values: Array | None) -> Array | None:
             return None if values is None else values[rows]
@@ -85,4 +102,31 @@ class Evidence:
             offset=some(self.offset),
             further={name: terms.take(rows) for name, terms in self.further.items()},
             unit_effects=some(self.unit_effects),
+            separated=some(self.separated),
         )
+
+
+def time_terms(terms: Regressors, table: Table, covariates: list[str]) -> Array:
+    """Which columns are terms of time itself: by their course, or as a smooth of it."""
+    if table.time is None:
+        return np.zeros(len(terms.names), bool)
+    found = follow_time(terms.x, table.time.codes)
+    if not terms.penalty.any():
+        return found
+    frame = table.frame[covariates].select_dtypes("number")
+    timed = frame.columns[follow_time(frame.to_numpy(float), table.time.codes)]
+    smooths = tuple(f"s({name}{end}" for name in timed for end in "),")
+    return found | np.array([name.replace("`", "").startswith(smooths) for name in terms.names])
+
+
+def follow_time(x: Array, time: Array) -> Array:
+    """Which columns are a trend, a low power of time or a dummy for one stretch of it: those that
+    the time fixes, and that change direction at most twice."""
+
+    def follows(rows: slice, column: Array) -> bool:
+        steps = np.diff(column[rows])
+        moves = np.abs(steps) > 1e-9 * np.abs(column[rows]).max()
+        turns = np.count_nonzero(np.diff(np.sign(steps[moves])))
+        return bool(turns <= 2 and np.diff(time[rows])[moves].all())
+
+    return np.array([follows(slice(200), c) and follows(slice(None), c) for c in x.T], bool)

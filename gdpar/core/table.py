@@ -2,18 +2,27 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, cast, get_args
 
 import numpy as np
 import pandas as pd
 
-from gdpar.core.arrays import Array, canonical_order, renumber
-from gdpar.core.columns import as_factor, as_numbers, as_variable, first_row, is_factor, is_missing
+from gdpar.core.arrays import Array, canonical_order, effective, renumber, spread_over
+from gdpar.core.columns import (
+    as_factor,
+    as_numbers,
+    as_variable,
+    first_row,
+    is_factor,
+    is_missing,
+    without_dictionary,
+    without_unused_labels,
+)
 from gdpar.core.errors import InputError, unknown
 from gdpar.core.times import time_codes
 
-WeightKind = Literal["precision", "frequency"]
-MAX_ROWS = 50_000_000
+WeightKind = Literal["precision", "frequency", "sampling"]
 
 
 @dataclass(frozen=True)
@@ -23,13 +32,15 @@ class Coded:
     name: str
     codes: Array
     labels: pd.Index
+    within: tuple[str, ...] = ()
+    """For groups that divide other groups, the columns of those."""
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: Any) -> "Coded":
         present, codes = renumber(self.codes[rows])
-        return Coded(self.name, codes, self.labels[present])
+        return replace(self, codes=codes, labels=self.labels[present])
 
     def codes_of(self, labels: list[Any]) -> Array:
         """The code of each label, or -1 for one that does not occur."""
@@ -49,14 +60,13 @@ class Table:
     frame: pd.DataFrame
     """The model's variables, on a range index."""
     position: Array
-    """Where each row stands in the user's frame. Frequency weights repeat a position."""
+    """Where each row stands in the user's frame. A table of `individuals` repeats positions."""
     index: pd.Index
     """The user's whole index."""
     time: Coded | None = None
     unit: Coded | None = None
     group: Coded | None = None
     weights: Array | None = None
-    """Precision weights. Frequency weights have been spent on repeating rows."""
     weight_kind: WeightKind | None = None
     weight_name: str | None = None
     dropped: dict[str, int] = field(default_factory=dict)
@@ -67,6 +77,47 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.position)
+
+    @property
+    def precision(self) -> Array | None:
+        return self.weights if self.weight_kind == "precision" else None
+
+    @property
+    def counts(self) -> Array | None:
+        """How many identical individuals each row stands for."""
+        return self.weights if self.weight_kind == "frequency" else None
+
+    @cached_property
+    def mass(self) -> Array | None:
+        """Each row's part of the population, in individuals' worth of information."""
+        if self.weights is not None and self.weight_kind == "sampling":
+            return effective(self.weights)
+        return self.counts
+
+    @property
+    def total(self) -> float:
+        return len(self) if self.mass is None else float(self.mass.sum())
+
+    @property
+    def size(self) -> int:
+        """The number of individual rows."""
+        return len(self) if self.counts is None else int(self.counts.sum())
+
+    def average(self, values: Array) -> Any:
+        """Over the population, along the first axis."""
+        return values.mean(axis=0) if self.mass is None else self.mass @ values / self.total
+
+    def individuals(self, limit: int) -> tuple[Array, Array]:
+        """The row of each individual or, past `limit` and the number of rows, of an even sample of
+        them. Then the rows that this sample misses."""
+        if self.counts is None:
+            return np.arange(len(self)), np.empty(0, int)
+        rows = spread_over(self.counts, max(limit, len(self)))
+        roles = {"unit": self.unit, "group": self.group, "time": self.time}
+        coded = {role: replace(c, codes=c.codes[rows]) for role, c in roles.items() if c}
+        variables = (values.iloc[rows] for _, values in self.frame.items())
+        missed = np.flatnonzero(np.bincount(rows, minlength=len(self)) == 0)
+        return rows[_row_order(len(rows), variables, coded, None)], missed
 
     def take(self, rows: Array) -> "Table":
         """Some rows, by ascending positions or a mask, with their codes renumbered."""
@@ -85,12 +136,23 @@ class Table:
             rows_dropped=0,
         )
 
+    def drawn(self, rows: Array) -> "Table":
+        """The table of some `individuals`."""
+        return self if self.counts is None else replace(self.take(rows), weights=None)
+
+    def without_the_rest(self) -> "Table":
+        """Without the user's other columns, or the labels of dropped rows."""
+        used, position = np.unique(self.position, return_inverse=True)
+        index = self.index if len(used) == len(self.index) else self.index[used]
+        return replace(self, position=position, index=without_unused_labels(index), spare=None)
+
     def user_order(self) -> tuple[Array, pd.Index]:
         """One table row for each of the user's rows in use, in the user's order, and its label."""
         row_at = np.full(len(self.index), -1)
         row_at[self.position] = np.arange(len(self))
         used = row_at >= 0
-        return row_at[used], self.index if used.all() else self.index[used]
+        index = self.index if used.all() else self.index[used]
+        return row_at[used], without_unused_labels(index)
 
     def series(self, values: Any, name: str) -> pd.Series:
         """Values by table row, put back on the user's index."""
@@ -114,13 +176,20 @@ def as_frame(data: Any) -> pd.DataFrame:
             raise InputError("The data's columns have several levels. Give each a single name.")
         return data
     import narwhals
+    import pyarrow
 
     try:
-        return narwhals.from_native(data, eager_only=True).to_pandas()
+        arrow = narwhals.from_native(data, eager_only=True).to_arrow()
     except TypeError:
         raise InputError(
             f"data must be a pandas or Polars frame or an Arrow table, not {type(data).__name__}."
         ) from None
+    frame = arrow.to_pandas()
+    for name, values in zip(arrow.column_names, arrow.columns):
+        # As floats, long identifiers would merge.
+        if values.null_count and pyarrow.types.is_integer(values.type) and name in frame:
+            frame[name] = pd.arrays.ArrowExtensionArray(values)
+    return frame
 
 
 def column(frame: pd.DataFrame, name: Any) -> pd.Series:
@@ -128,11 +197,14 @@ def column(frame: pd.DataFrame, name: Any) -> pd.Series:
     if name not in frame.columns:
         if name is not None and name in frame.index.names:
             return pd.Series(frame.index.get_level_values(name), frame.index, name=name)
-        raise unknown("column", name, frame.columns)
+        written = [label for label in frame.columns if str(label) == name]
+        if not written:  # a formula can only name the column 0 as `0`
+            raise unknown("column", name, frame.columns)
+        return column(frame, written[0]).rename(name)
     values = frame[name]
     if values.ndim > 1:
         raise InputError(f"The data has {values.shape[1]} columns named {name!r}. Rename them.")
-    return values
+    return without_dictionary(values)
 
 
 def aligned(frame: pd.DataFrame, source: Any, role: str) -> pd.Series:
@@ -154,8 +226,13 @@ def aligned(frame: pd.DataFrame, source: Any, role: str) -> pd.Series:
     return pd.Series(source, frame.index, name=role)
 
 
-def usual_weight_kind(frame: pd.DataFrame, weights: Any, discrete: bool) -> WeightKind:
-    """Counts have no dispersion for a precision to divide, so their whole weights count rows."""
+def kind_of_weights(frame: pd.DataFrame, weights: Any, kind: Any, discrete: bool) -> WeightKind:
+    """The kind given. Failing that, counts have no dispersion for a precision to divide, so their
+    whole weights count rows."""
+    if kind is not None:
+        if kind not in get_args(WeightKind):
+            raise unknown("weight_kind", kind, get_args(WeightKind))
+        return cast(WeightKind, kind)
     if weights is None or not discrete:
         return "precision"
     given = aligned(frame, weights, "weights")
@@ -204,12 +281,13 @@ def clean(
     coded: dict[str, Coded] = {
         role: Coded.of(roles[role]) for role in ("unit", "group") if role in roles
     }
-    if "unit" in coded and len(coded["unit"]) == keep.sum():
+    amounts = roles["weights"].to_numpy() if "weights" in roles else None
+    size = amounts.sum() if amounts is not None and weight_kind == "frequency" else keep.sum()
+    if "unit" in coded and len(coded["unit"]) == size:
         del coded["unit"]  # one row each: the rows are the individuals already
     if "time" in roles:
         coded["time"] = Coded(str(roles["time"].name), *time_codes(roles["time"]))
-    amounts = roles["weights"].to_numpy() if "weights" in roles else None
-    order = _row_order(int(keep.sum()), values.values(), coded, amounts, weight_kind)
+    order = _row_order(int(keep.sum()), values.values(), coded, amounts)
     taken = {*variables, *(series.name for series in roles.values())}
     ordered = {role: replace(c, codes=c.codes[order]) for role, c in coded.items()}
     return Table(
@@ -223,12 +301,16 @@ def clean(
         ordered.get("time"),
         ordered.get("unit"),
         ordered.get("group"),
-        weights=amounts[order] if amounts is not None and weight_kind == "precision" else None,
+        weights=None if amounts is None else amounts[order],
         weight_kind=None if amounts is None else weight_kind,
         weight_name=None if amounts is None else str(roles["weights"].name),
         dropped=dropped,
         rows_dropped=int((~keep).sum()),
-        spare=frame.loc[:, ~frame.columns.isin(taken) & ~frame.columns.duplicated(keep=False)],
+        spare=frame.loc[
+            :,
+            ~frame.columns.map(str).isin(set(map(str, taken)))
+            & ~frame.columns.duplicated(keep=False),
+        ],
     )
 
 
@@ -251,11 +333,6 @@ def _weights(values: pd.Series, keep: Array, kind: WeightKind) -> pd.Series:
             f"Frequency weights count rows, but {values.name!r} has "
             f"{first_row(numbers, numbers % 1 != 0)}."
         )
-    if kind == "frequency" and numbers.sum() > MAX_ROWS:
-        raise InputError(
-            f"Frequency weights {values.name!r} stand for {numbers.sum():,.0f} rows; the limit is "
-            f"{MAX_ROWS:,}. For survey or precision weights pass weight_kind='precision'."
-        )
     filled = np.zeros(len(values))
     filled[keep] = numbers
     return pd.Series(filled, values.index, name=values.name)
@@ -266,17 +343,12 @@ def _row_order(
     variables: Iterable[pd.Series],
     coded: dict[str, Coded],
     weights: Array | None,
-    kind: WeightKind,
 ) -> Array:
     columns = [(v.cat.codes if is_factor(v) else v).to_numpy() for v in variables]
     columns += [c.codes for c in coded.values()] or [np.zeros(n)]
-    if weights is not None and kind == "frequency":
-        rows = np.repeat(np.arange(len(weights)), weights.astype(int))
-        order = rows[canonical_order([values[rows] for values in columns])]
-    elif "time" in coded and len(coded["time"]) == n:
+    if "time" in coded and len(coded["time"]) == n:
         return np.argsort(coded["time"].codes)
-    else:
-        order = canonical_order(columns if weights is None else [*columns, weights])
+    order = canonical_order(columns if weights is None else [*columns, weights])
     if "time" in coded:
         order = order[np.argsort(coded["time"].codes[order], kind="stable")]
     return order

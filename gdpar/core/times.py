@@ -7,7 +7,15 @@ import pandas as pd
 from pandas.api import types
 
 from gdpar.core.arrays import Array
-from gdpar.core.columns import as_numbers, first_row, is_factor, is_missing, is_text, plain
+from gdpar.core.columns import (
+    as_numbers,
+    first_row,
+    is_factor,
+    is_missing,
+    is_text,
+    plain,
+    without_unused_labels,
+)
 from gdpar.core.errors import InputError
 from gdpar.core.written_dates import DIGITS, WRITTEN, readings
 
@@ -116,4 +124,4 @@ def time_codes(values: pd.Series) -> tuple[Array, pd.Index]:
     codes, distinct = pd.factorize(instants(values), sort=True)
     row_of = np.empty(len(distinct), int)
     row_of[codes] = np.arange(len(codes))
-    return codes, pd.Index(values.iloc[row_of])
+    return codes, without_unused_labels(pd.Index(values.iloc[row_of]))

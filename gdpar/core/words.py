@@ -40,3 +40,8 @@ def listed(items: Iterable[str], most: int = 5) -> str:
     if len(words) > most:
         words = [*words[: most - 1], f"{len(words) - most + 1:,} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def crossed(labels: Iterable[Any]) -> str:
+    """One label for a combination of several."""
+    return " / ".join(filter(None, map(label, labels)))

@@ -53,7 +53,9 @@ def read(view: View, searches: dict[str, int], level: float, plan: Plan) -> Read
         subgroups = find_subgroups(base, view.inflation) if clos_tests else []
         # A subgroup that is large enough to be a class may be a better one.
         least = thresholds.CAUTION_SIZE * plan.min_class_share
-        large = [s for s in subgroups if s.grades["gain"] >= 1 and s.members.mean() > least]
+        large = [
+            s for s in subgroups if s.grades["gain"] >= 1 and base.sample.mean(s.members) > least
+        ]
         hint = max(large, key=lambda s: s.gain).model if large else None
         classes = find_classes(base, view.inflation, hom_tests, plan, hint) if hom_tests else []
         subgroup = _best(subgroups, classes, subgroups)
@@ -119,7 +121,7 @@ def _best(candidates: list[F], classes: list[Classes], subgroups: list[Subgroup]
 def _against(model: Model, other: Model) -> float:
     """1 where two models tie, and 0 where the first is behind by more than chance would explain
     among these rows, going by Vuong's standard error."""
-    se = np.linalg.norm(model.posterior.loglik - other.posterior.loglik)
+    se = np.linalg.norm(model.sample.mass * (model.posterior.loglik - other.posterior.loglik))
     tie, errors = thresholds.TIE
     return float(1 + (model.score - other.score + tie) / (tie + errors * se))
 
@@ -188,6 +190,9 @@ def account_for(
     clear = hom.verdict == Verdict.PASS and not hom.explained_by
     if clear and reg.alarmed:
         residuals = Residuals.of(pooled)
-        if dip_test(residuals.standardised * residuals.scale)[1] < plan.alpha:
+        if (
+            dip_test((residuals.standardised * residuals.scale)[pooled.sample.representative])[1]
+            < plan.alpha
+        ):
             hom = explained(hom, "REG")
     return hom, reg, clos

@@ -110,7 +110,7 @@ def _panel(
         else:
             findings = Study(evidence, plan, seed, level, n_jobs).run(only_reg)
     table, terms = evidence.table, evidence.regressors
-    reference = float(evidence.theta.mean())
+    reference = evidence.reference
     if table.group and len(table.group) == 1 and terms.x.shape[1]:
         # A group's reference stands at the pooled covariates, which is where its columns are zero.
         reference = float(np.linalg.lstsq(np.insert(terms.x, 0, 1, axis=1), evidence.theta)[0][0])
@@ -119,7 +119,7 @@ def _panel(
         reference=reference if np.isfinite(reference) else None,
         link=get_family(evidence.family).link,
         rows=Rows(
-            used=len(table),
+            used=table.size,
             dropped=table.rows_dropped,
             gaps=table.dropped,
             units=len(table.unit) if table.unit else None,

@@ -1,6 +1,7 @@
 """The published battery word for word, on the same kernels. It is here for comparison only:
 it sees only the covariates, and so raises alarms on valid data."""
 
+from dataclasses import replace
 from math import ceil
 
 import numpy as np
@@ -23,6 +24,8 @@ from gdpar.stats.segmentation import pelt
 
 
 def literal_study(evidence: Evidence, plan: Plan, seed: int) -> Findings:
+    rows = evidence.table.individuals(plan.max_rows)[0]
+    evidence = replace(evidence.take(rows), table=evidence.table.drawn(rows))
     if len(evidence) < FEWEST["individuals"]:
         return Findings.none("too few rows")
     return Findings(_hom(evidence, plan), _reg(evidence, plan), _clos(evidence, plan, seed))

@@ -27,7 +27,7 @@ def by_group(evidence: Evidence) -> tuple[Evidence, dict[Any, Evidence]]:
     differences = references if evidence.flexible else beyond
     rows_of = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     differences = differences + _pull_of_strays(evidence, rows_of)[codes]
-    pooled = replace(evidence, offset=offset + differences - differences.mean())
+    pooled = replace(evidence, offset=offset + differences - evidence.table.average(differences))
     # A group too small to refit Delta keeps the shared one.
     shared = replace(
         evidence,
@@ -36,9 +36,10 @@ def by_group(evidence: Evidence) -> tuple[Evidence, dict[Any, Evidence]]:
         flexible=False,
     )
     enough = ROWS_PER_TERM * (1 + (terms.penalty == 0).sum())
+    sizes = np.bincount(codes, evidence.table.counts)
     return pooled, {
-        label: (evidence if len(rows) >= enough else shared).take(rows)
-        for label, rows in zip(group.labels.tolist(), rows_of)
+        label: (evidence if size >= enough else shared).take(rows)
+        for label, rows, size in zip(group.labels.tolist(), rows_of, sizes)
     }
 
 
@@ -46,7 +47,7 @@ def _pull_of_strays(evidence: Evidence, rows_of: list[Array]) -> Array:
     """What to add to each group's reference so that it suits the group's bulk. A few wild rows
     move a fitted reference, and among all rows that would look like a break or a class."""
     family = get_family(evidence.family)
-    if family.discrete:
+    if family.discrete or evidence.table.mass is not None:
         return np.zeros(len(rows_of))
     residual = family.linked(evidence.y, evidence.params) - evidence.params["mu"]
     centres = [
@@ -59,7 +60,11 @@ def _pull_of_strays(evidence: Evidence, rows_of: list[Array]) -> Array:
 def further_coordinates(evidence: Evidence) -> Iterator[tuple[str, Evidence]]:
     """Each modelled parameter but the mean, with an outcome whose mean is that parameter."""
     family, n = get_family(evidence.family), len(evidence)
-    blank = replace(evidence, offset=None, further={}, unit_effects=None, flexible=False)
+    blank = replace(
+        evidence, offset=None, further={}, unit_effects=None, flexible=False, separated=None
+    )
+    if evidence.table.precision is not None and family.dispersion:  # its parameters hold them
+        blank = replace(blank, table=replace(evidence.table, weights=None))
     if "zero" in family.parameters and 0 < (zero := evidence.y == 0).sum() < n:
         chance = np.clip(np.exp(family.logpdf(np.zeros(n), evidence.params)), 1e-9, 1 - 1e-9)
         terms = evidence.further.get("zero", evidence.regressors)

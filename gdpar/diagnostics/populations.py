@@ -10,9 +10,13 @@ from gdpar.core.arrays import Array, mean_by, renumber, take
 from gdpar.core.evidence import Evidence
 from gdpar.core.records import Estimate, Population
 from gdpar.core.table import Table
+from gdpar.model import quadrature
 from gdpar.model.families import get_family
 from gdpar.model.predictor import Predictor
-from gdpar.model.solver import Likelihood, Ridge, solve
+from gdpar.model.problem import multipliers, random_units
+from gdpar.model.robust import Dependence, of_means, robust_covariance
+from gdpar.model.solver import Likelihood, Ridge
+from gdpar.stats.intervals import Marginals, pooled_df
 
 MOST_COEFFICIENTS = 6
 
@@ -39,8 +43,8 @@ def likelihood_of(
         predictors[name] = Predictor(np.empty((len(y), 0)), offset=pattern)
     faint = 1e-6 * float(np.mean(family.weight(evidence.params)))
     ridges = [Ridge("mu", slice(0, x.shape[1]), penalty + faint)] if x.shape[1] else []
-    if evidence.table.weights is not None and not family.dispersion:
-        weights = evidence.table.weights[rows] * (1 if weights is None else weights)
+    if (own := multipliers(evidence.table, family)) is not None:
+        weights = own[rows] * (1 if weights is None else weights)
     fixed = {"trials": np.broadcast_to(params["trials"], len(y))} if "trials" in params else {}
     return Likelihood(family, y, predictors, fixed, weights, unit, ridges)
 
@@ -82,9 +86,10 @@ def describe(evidence: Evidence, division: Division) -> list[Population]:
         x[:, local] -= mean_by(label, x[:, local], k)[label]
     penalty = np.append(terms.penalty, np.zeros(x.shape[1] - len(terms.penalty)))
     unit = None
-    if table.unit:
-        unit = renumber(table.unit.codes[rows] * k + label * division.by_unit)[1]
-    fit = solve(likelihood_of(evidence, rows, x, penalty, group=label, weights=weights, unit=unit))
+    if units := random_units(table):
+        unit = renumber(units.codes[rows] * k + label * division.by_unit)[1]
+    model = likelihood_of(evidence, rows, x, penalty, group=label, weights=weights, unit=unit)
+    fit = quadrature.fit(model)
     shared = fit.state[k : k + len(terms.penalty)]
     extra = fit.state[k + len(shared) : k + x.shape[1] - within.shape[1]].reshape(
         k - 1, len(changed)
@@ -94,30 +99,32 @@ def describe(evidence: Evidence, division: Division) -> list[Population]:
     shown = (
         changed if len(changed) else _moved(evidence, shared, np.diag(fit.covariance)[k:], plain)
     )
-    sizes = np.bincount(likeliest, minlength=k)
-    populations, spread = (
-        [],
-        np.atleast_2d(np.cov(terms.x.T, bias=True)) if len(shared) else np.empty((0, 0)),
-    )
-    for j, name in enumerate(division.labels):
-        sampling = slopes[j] @ spread @ slopes[j] / len(table.unit or table)
-        widened = np.broadcast_to(division.uncertainty, k)[j] ** 2 * fit.covariance[j, j]
-        estimate, se = float(fit.state[j]), float(np.sqrt(widened + sampling))
-        own_slopes = {
-            terms.names[c]: slopes[j, c] / terms.scale[c] for c in shown[:MOST_COEFFICIENTS]
-        }
-        populations.append(
-            Population(
-                label=name,
-                rows=int(sizes[j]),
-                share=sizes[j] / sizes.sum(),
-                reference=Estimate(
-                    estimate=estimate, se=se, lower=estimate - 1.96 * se, upper=estimate + 1.96 * se
-                ),
-                coefficients=own_slopes if len(changed) or j == 0 else {},
-            )
+    sizes = np.bincount(likeliest, table.counts, k)
+    shares = np.bincount(likeliest, table.mass, k) / table.total
+    variance, df = fit.covariance.diagonal()[:k], np.full(k, np.inf)
+    if evidence.robust and quadrature.usable(fit):
+        found = robust_covariance(model, fit, Dependence.of(table, rows), [])
+        # Scores that are weighted by memberships vary less than those of known members would.
+        least = variance * bool((weights < 1).any())
+        variance, df = np.maximum(found.variance[:k], least), found.df[:k]
+    # A reference is a population's mean, so the sampling of x adds to its uncertainty.
+    drawn = of_means(list(slopes * ~evidence.time_terms @ terms.x.T), table)
+    parts = np.array([division.uncertainty**2 * variance, drawn.variance])
+    df = np.array([pooled_df(own, np.array(both)) for own, *both in zip(parts.T, df, drawn.df)])
+    references = Marginals(fit.state[:k], np.sqrt(parts.sum(axis=0)), df)
+    figures = zip(references.estimate, references.se, *references.limits())
+    return [
+        Population(
+            label=division.labels[j],
+            rows=int(sizes[j]),
+            share=shares[j],
+            reference=Estimate(estimate=estimate, se=se, lower=lower, upper=upper),
+            coefficients={
+                terms.names[c]: slopes[j, c] / terms.scale[c] for c in shown[:MOST_COEFFICIENTS]
+            },
         )
-    return populations
+        for j, (estimate, se, lower, upper) in enumerate(figures)
+    ]
 
 
 def labelled(table: Table, codes: Array, names: list[str], title: str) -> pd.Series:

@@ -15,7 +15,7 @@ from gdpar.diagnostics.notes.misfit import misfit_notes, season_notes
 from gdpar.diagnostics.notes.scope import scope_notes
 from gdpar.diagnostics.null.fit import fit_null
 from gdpar.diagnostics.null.model import Model
-from gdpar.diagnostics.null.sample import Sample
+from gdpar.diagnostics.null.sample import Sample, telling
 from gdpar.diagnostics.null.units import Units
 from gdpar.diagnostics.reg.check import Timeline, find_regimes
 from gdpar.diagnostics.reg.record import reg_record
@@ -49,7 +49,10 @@ class Study:
 
     def run(self, only_reg: bool = False) -> Findings:
         """REG comes first, so that HOM and CLOS can look within regimes."""
-        evidence, plan, whole = self.evidence, self.plan, Sample.of(self.evidence)
+        evidence, plan = self.evidence, self.plan
+        if not telling(evidence).any():
+            return Findings.none("the terms predict every outcome perfectly")
+        whole = Sample.of(evidence, plan.max_rows)
         if whole.spare < thresholds.FEWEST["spare"]:
             return Findings.none(
                 f"too few rows ({len(whole)}) for {1 + len(whole.names)} coefficients"
@@ -79,7 +82,12 @@ class Study:
         reg = reg_record(evidence, timeline, plan, self.n_jobs)
         hom, reg, clos = account_for(hom, reg, clos, readings, pooled, absorbed_by, plan)
         notes = season_notes(evidence, seasons) + misfit_notes(evidence, readings[0].model, units)
-        return Findings(hom, reg, clos, notes + scope_notes(hom, reg, clos, readings, null, plan))
+        return Findings(
+            hom,
+            reg,
+            clos,
+            notes + scope_notes(hom, reg, clos, readings, null, evidence.table, plan),
+        )
 
     def _with_seasons(
         self, pooled: Model, whole: Sample

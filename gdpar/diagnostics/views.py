@@ -15,7 +15,7 @@ from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.residuals import Residuals
 from gdpar.diagnostics.null.sample import Sample
 from gdpar.diagnostics.null.units import Units
-from gdpar.stats.dependence import of_shape
+from gdpar.stats.dependence import of_shape, of_weights
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,12 @@ class View:
 
     @cached_property
     def inflation(self) -> float:
-        """By how much serial correlation inflates a likelihood gain."""
-        if self.null.sample.time is None:
+        """By how much serial correlation and unequal weights inflate a likelihood gain."""
+        sample, reach = self.null.sample, thresholds.OUTLYING
+        if sample.time is None and sample.weight is None:
             return 1.0
-        reach = thresholds.OUTLYING
-        return of_shape(np.clip(Residuals.of(self.null).scores, -reach, reach))
+        scores = np.clip(Residuals.of(self.null).scores, -reach, reach)
+        return (1.0 if sample.time is None else of_shape(scores)) * of_weights(scores, sample.mass)
 
     def by_row(self, values: Array, otherwise: Any) -> Array:
         """Values along the last axis, from all the individuals to the evidence's rows."""

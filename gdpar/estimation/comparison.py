@@ -83,7 +83,7 @@ class _Side:
 
 
 def compare_fitted(a: Fitted, b: Fitted, folds: int) -> Steps:
-    baseline, flexible = _sides(a, b)
+    baseline, flexible = _sides(a.of_individuals(), b.of_individuals())
     table, rng = flexible.fitted.table, np.random.default_rng(flexible.fitted.spec.seed)
     if not isinstance(folds, Integral) or not 2 <= folds <= len(table) // 2:
         raise InputError(f"folds must be from 2 to {len(table) // 2:,}, not {folds!r}.")

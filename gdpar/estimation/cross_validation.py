@@ -1,6 +1,6 @@
 """How well a fit's recipe predicts rows that it has not seen."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -44,7 +44,7 @@ def hold_out(outcome: FittedOutcome, spec: Spec, held: Array, shares: Array) -> 
     """
     whole = outcome.problem
     kept = np.setdiff1d(np.arange(whole.rows.n), held)
-    rest = replace(whole, table=whole.table.take(kept), rows=whole.rows.take(kept), y=whole.y[kept])
+    rest = whole.take(kept, whole.table.take(kept))
     estimates = fit_from(vcm.penalised_fit(rest, outcome.modulations), rest, spec)
     rows, y, family = whole.rows.take(held), whole.y[held], whole.family
     variance = estimates.theta_covariance(rest, rows)[:, 0, 0]

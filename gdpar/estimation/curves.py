@@ -12,7 +12,7 @@ from gdpar.estimation.fitted import Fitted
 from gdpar.model.design import Block, Design, Smooth
 from gdpar.model.terms import Terms
 
-POINTS = 60
+POINTS = 100
 
 
 def curves(fitted: Fitted) -> list[Curve]:
@@ -21,58 +21,53 @@ def curves(fitted: Fitted) -> list[Curve]:
     for name, (outcome, parameter) in fitted.coordinates.items():
         design = outcome.problem.designs[parameter]
         for block, smooth in design.smooths:
-            estimate, covariance = outcome.estimates.coefficients(outcome.problem, parameter)
-            at, rows = _design_along(design, smooth, fitted.table)
-            rows[:, ~_own_columns(design, block, smooth)] = 0
-            value = rows @ estimate
-            reach = 1.96 * np.sqrt(np.einsum("ij,ij->i", rows @ covariance, rows))
+            coefficients = outcome.coefficients(parameter)
+            at, rows = _design_along(design, block, smooth, fitted.table)
+            curve = coefficients.combined(rows)
             term = design.names[block.columns.start]
             label = term if name == "mu" else f"{name}: {term}"
-            found.append(
-                Curve(label, smooth.variable.text, at, value, value - reach, value + reach)
-            )
+            variable = smooth.variable.text.strip("`")
+            found.append(Curve(label, variable, at, curve.estimate, *curve.limits()))
     return found
 
 
-def _own_columns(design: Design, block: Block, smooth: Smooth) -> Array:
-    """The smooth's penalised columns, and the plain ones that hold its straight line."""
-    plain = next(other for other in design.blocks if other.component == block.component)
-    assert isinstance(plain.source, Terms)
-    variable = smooth.variable.text
-    by = smooth.level[0] if smooth.level else smooth.by.text if smooth.by else None
-    own = np.zeros(len(design.centre), bool)
-    own[block.columns] = True
-    own[plain.columns] = [
-        name == (by if smooth.by else variable)
-        or (by is not None and by in name and f"center({variable})" in name.replace("`", ""))
-        for name in plain.source.names
-    ]
-    return own
-
-
-def _design_along(design: Design, smooth: Smooth, table: Table) -> tuple[Array, Array]:
-    """Design rows in which only the smooth's variable moves, over its observed values."""
+def _design_along(
+    design: Design, block: Block, smooth: Smooth, table: Table
+) -> tuple[Array, Array]:
+    """An even grid over the smooth's variable, and the columns of that smooth alone on it."""
     values = smooth.variable.apply(table)
-    order = np.argsort(values)
     grid = np.linspace(values.min(), values.max(), POINTS)
-    spread = order[np.unique(np.searchsorted(values[order], grid).clip(max=len(values) - 1))]
-    frame = table.frame.iloc[np.zeros(len(spread), int)].reset_index(drop=True)
+    rows = np.zeros((POINTS, len(design.centre)))
+    smooth.spline.fill(rows[:, block.columns], grid)
+    rows /= smooth.by_scale
+    plain, terms = design.plain_of(block)
+    ends = _plain_at(np.array([values.argmin(), values.argmax()]), terms, smooth, table)
+    rows[:, plain] = np.linspace(ends[0], ends[1], POINTS) * smooth.holds_line(terms)
+    rows /= design.scale
+    if smooth.by is None:
+        nearest = np.rint((values - grid[0]) / (grid[1] - grid[0])).astype(int)
+        rows -= np.bincount(nearest, table.mass, POINTS) @ rows / table.total
+    return grid, rows
+
+
+def _plain_at(ends: Array, terms: Terms, smooth: Smooth, table: Table) -> Array:
+    """The plain columns with the smooth's variable as in two rows: at its level of a factor, or
+    for each unit of a numeric `by`."""
+    frame = table.frame.iloc[[0, 0]].reset_index(drop=True)
     for name in smooth.variable.columns:
-        frame[name] = table.frame[name].array[spread]
+        frame[name] = table.frame[name].array[ends]
     if smooth.level:
         name, level = smooth.level
         frame[name] = pd.Series(level, frame.index, table.frame[name].dtype)
 
-    def rows_of(frame: pd.DataFrame) -> Array:
-        return design.apply(replace(table, frame=frame, position=table.position[spread]))
+    def columns(frame: pd.DataFrame) -> Array:
+        return terms.apply(replace(table, frame=frame, position=table.position[ends]))
 
     if smooth.by is None:
-        rows = rows_of(frame)
-        nearest = np.searchsorted(values[spread], values).clip(max=len(spread) - 1)
-        return values[spread], rows - np.bincount(nearest, None, len(spread)) @ rows / len(values)
+        return columns(frame)
     by = smooth.by.apply(table)
-    ends = [
-        frame.assign(**{name: table.frame[name].iloc[row] for name in smooth.by.columns})
+    low, high = (
+        frame.assign(**{name: table.frame[name].array[[row, row]] for name in smooth.by.columns})
         for row in (by.argmin(), by.argmax())
-    ]
-    return values[spread], (rows_of(ends[1]) - rows_of(ends[0])) / np.ptp(by)
+    )
+    return np.asarray((columns(high) - columns(low)) / np.ptp(by))

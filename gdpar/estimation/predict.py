@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from gdpar.core import words
 from gdpar.core.arrays import Array, Params
 from gdpar.core.columns import as_numbers, first_row, is_factor, plain
-from gdpar.core.errors import InputError
-from gdpar.core.table import Coded, Table, as_frame, clean
+from gdpar.core.errors import InputError, unknown
+from gdpar.core.table import Table, as_frame, clean, column
 from gdpar.estimation.fitted import Fitted, FittedOutcome
-from gdpar.estimation.tables import critical_value
 from gdpar.model.expressions import Variables
 from gdpar.model.families.base import LINKS
 from gdpar.model.families.continuous import Gaussian
 from gdpar.model.problem import Rows
+from gdpar.stats.intervals import critical_value
 
 
 def conform(
@@ -27,18 +28,22 @@ def conform(
     variables: Variables,
     time: str | None = None,
     skip_unseen: bool = False,
+    counted: bool = False,
 ) -> Table:
-    """New rows, cleaned like the fitted ones and given their factor levels and group codes."""
+    """New rows, cleaned like the fitted ones and given their factor levels and group codes.
+    With `counted`, they keep any frequency weights."""
     frame, known = as_frame(data), fitted.table
     factors = {name for name in variables.names if is_factor(known.frame[name])}
-    weighted = known.weights is not None and known.weight_name in frame.columns
+    weighted = known.weight_kind in ("precision", *["frequency"] * counted)
+    weighted = weighted and known.weight_name in frame.columns
     table = clean(
         frame,
         variables.names,
         categorical=factors | variables.categorical,
         time=time,
-        group=known.group.name if known.group else None,
+        group=_group_of(frame, known),
         weights=known.weight_name if weighted else None,
+        weight_kind=known.weight_kind or "precision",
     )
     levels = {
         name: known.frame[name].astype("category").cat.categories
@@ -66,7 +71,18 @@ def conform(
             f"Groups that the fit never saw get the population's reference: {names}.", stacklevel=4
         )
     codes = np.where(code < 0, len(known.group), code)[table.group.codes]
-    return replace(table, group=Coded(known.group.name, codes, known.group.labels))
+    return replace(table, group=replace(known.group, codes=codes))
+
+
+def _group_of(frame: pd.DataFrame, known: Table) -> Any:
+    """The group's column or, where a refit has divided groups, the labels that they both give."""
+    if not known.group or not known.group.within:
+        return known.group and known.group.name
+    parts = [column(frame, name) for name in (*known.group.within, known.group.name)]
+    labels = pd.Series(
+        [words.crossed(row) for row in zip(*parts)], frame.index, name=known.group.name
+    )
+    return labels.mask(np.any([part.isna() for part in parts], axis=0))
 
 
 @dataclass(frozen=True)
@@ -84,9 +100,24 @@ class Prediction:
         params = rows.params(outcome.estimates.theta(outcome.problem, rows))
         return cls(outcome, rows, params | {"mu": np.broadcast_to(params["mu"], rows.n)}, table)
 
-    @property
-    def mean(self) -> Array:
-        return np.asarray(self.outcome.problem.family.mean(self.params))
+    def mean(self, population: bool = False) -> Array:
+        """A typical unit's, whose effect is zero, or the mean over all units."""
+        return self._mean(self.params, self._sd(population))
+
+    def _sd(self, population: bool) -> float:
+        units = self.outcome.estimates.units
+        return (
+            units.sd
+            if units and population and self.outcome.problem.family.link != "identity"
+            else 0.0
+        )
+
+    def _mean(self, params: Params, sd: float) -> Array:
+        nodes, weights = special.roots_hermitenorm(40 if sd else 1)
+        means = (
+            self.outcome.problem.family.mean(params | {"mu": params["mu"] + sd * z}) for z in nodes
+        )
+        return np.asarray(sum(w * mean for w, mean in zip(weights / weights.sum(), means)))
 
     def covariance(self) -> Array:
         """Of each row's parameters. An unseen group adds the spread among the fitted groups."""
@@ -99,58 +130,113 @@ class Prediction:
                 covariance[self.rows.group == problem.groups, k, k] += spread
         return covariance
 
-    def confidence(self, level: float) -> tuple[Array, Array]:
+    def confidence(self, level: float, population: bool = False) -> tuple[Array, Array]:
         """The delta method, on the link scale so that the limits stay in range."""
         family, trials = self.outcome.problem.family, self.params.get("trials", 1)
-        link, inverse = LINKS[family.link]
+        (link, inverse), sd = LINKS[family.link], self._sd(population)
 
-        def linked(name: str, by: float) -> Any:
-            return link(family.mean(self.params | {name: self.params[name] + by}) / trials)
+        def linked(name: str = "mu", by: float = 0.0, sd: float = sd) -> Any:
+            return link(self._mean(self.params | {name: self.params[name] + by}, sd) / trials)
 
-        slopes = [(linked(name, 1e-4) - linked(name, -1e-4)) / 2e-4 for name in family.parameters]
-        if family.link != "log":  # the mean is then the inverse link of mu alone
-            slopes = [np.full(self.rows.n, float(name == "mu")) for name in family.parameters]
+        if family.link == "log" or sd:
+            centre, slopes = (
+                linked(),
+                [(linked(k, 1e-4) - linked(k, -1e-4)) / 2e-4 for k in family.parameters],
+            )
+        else:  # the mean is the inverse link of mu alone
+            centre, slopes = (
+                self.params["mu"],
+                [np.full(self.rows.n, 1.0 * (k == "mu")) for k in family.parameters],
+            )
         gradient = np.column_stack(slopes)
-        se = np.sqrt(np.einsum("ij,ijk,ik->i", gradient, self.covariance(), gradient))
-        reach = critical_value(self.outcome.problem, level) * se
-        centre = linked("mu", 0.0) if family.link == "log" else self.params["mu"]
+        variance = np.einsum("ij,ijk,ik->i", gradient, self.covariance(), gradient)
+        if sd:
+            by_sd = (linked(sd=sd * 1.0001) - centre) / (sd * 0.0001)
+            with_mu, own = self._sd_covariance()
+            variance = variance + 2 * by_sd * slopes[0] * with_mu + by_sd**2 * own
+        reach = critical_value(self._df(), level) * np.sqrt(np.maximum(variance, 0))
         return trials * inverse(centre - reach), trials * inverse(centre + reach)
+
+    def _sd_covariance(self) -> tuple[Any, float]:
+        """Of the units' sd with each row's "mu", and its own variance."""
+        outcome, units = self.outcome, self.outcome.estimates.units
+        assert units is not None
+        if outcome.errors and (found := outcome.errors.unit_sd) is not None:
+            return outcome.estimates.mean_along(outcome.problem, self.rows, found[:-1]), found[-1]
+        known = np.maximum(1 - (units.se / units.sd) ** 2, 0)
+        return 0.0, units.sd**2 / max(2 * known @ known, 1)
+
+    def _df(self) -> Array:
+        """Of each row's "mu", from those of its reference and its coefficients."""
+        outcome, group = self.outcome, 0 if self.rows.group is None else self.rows.group
+        se = outcome.estimates.references(outcome.problem, "mu")[1]
+        group, joint = np.minimum(group, len(se) - 1), outcome.coefficients("mu")
+        terms = self.rows.x["mu"] ** 2 * joint.covariance.diagonal()
+        inverse = se[group] ** 2 / outcome.df[group] + terms @ (1 / joint.df)
+        return np.asarray(
+            (se[group] ** 2 + terms.sum(axis=1) + 1e-300)
+            / (inverse + 1e-300 / np.minimum(outcome.df[group], 1e9))
+        )
 
     def prediction(self, level: float) -> tuple[Array, Array]:
         """Quantiles of a new outcome, from a new unit where the model has units."""
-        problem, units = self.outcome.problem, self.outcome.estimates.units
-        family, mu = problem.family, self.params["mu"]
-        variance = self.covariance()[:, 0, 0] + (units.sd**2 if units else 0)
-        reach = critical_value(problem, level)
+        family, params, units = (
+            self.outcome.problem.family,
+            self.params,
+            self.outcome.estimates.units,
+        )
+        sd = units.sd if units else 0.0
+        if spread := self.outcome.spread:
+            family, params, sd = spread.family, spread.params(self.rows, params), spread.unit_sd
+        mu, variance = params["mu"], self.covariance()[:, 0, 0] + sd**2
+        if (
+            self.outcome.separated is not None
+        ):  # such a row's outcome is certain, however vague its mu
+            variance = np.minimum(variance, 4 + sd**2)
+        reach = critical_value(self.outcome.residual_df, level)
         if isinstance(family, Gaussian):
-            half = reach * np.sqrt(variance + 1 / family.weight(self.params))
+            half = reach * np.sqrt(variance + 1 / family.weight(params))
             return LINKS[family.link][1](mu - half), LINKS[family.link][1](mu + half)
         # Few nodes do where the mean is known far better than one outcome is.
-        blur = float(np.max(variance * family.weight(self.params)))
+        blur = float(np.max(variance * family.weight(params)))
         nodes, weights = special.roots_hermitenorm(int(np.clip(2 + 12 * blur, 2, 60)))
 
         def cdf(y: Array) -> Any:
-            shifted = (self.params | {"mu": mu + node * np.sqrt(variance)} for node in nodes)
+            shifted = (params | {"mu": mu + node * np.sqrt(variance)} for node in nodes)
             return sum(w * family.cdf(y, p) for w, p in zip(weights, shifted)) / weights.sum()
 
-        lower, upper = (family.invert(cdf, special.ndtr(z), self.params) for z in (-reach, reach))
+        lower, upper = (family.invert(cdf, special.ndtr(z), params) for z in (-reach, reach))
         return lower, upper
 
 
-Limits = Callable[[int, Prediction], tuple[Array, Array]]
+Limits = Callable[[int, Prediction, bool], tuple[Array, Array]]
+"""From the outcome's number, its prediction, and whether the mean is the population's."""
+MEANS = {
+    "typical": ("typical unit", {"": False}),
+    "population": ("population", {"": True}),
+    "both": ("typical unit, and population", {"": False, "population_": True}),
+}
 
 
-def predict(fitted: Fitted, data: Any, limits: Limits | None) -> pd.DataFrame:
+def predict(fitted: Fitted, data: Any, limits: Limits | None, mean: str) -> pd.DataFrame:
     """A frame on the new rows' index. A row with a gap in an input gets NaN."""
-    inputs = Variables()
+    if not isinstance(mean, str) or mean not in MEANS:
+        raise unknown("mean", mean, MEANS)
+    inputs, (title, kinds) = Variables(), MEANS[mean]
     for outcome in fitted.outcomes:
         inputs.add(outcome.problem.formula.inputs)
     table, frames = conform(fitted, data, inputs), {}
     for number, outcome in enumerate(fitted.outcomes):
         prediction = Prediction.of(outcome, table)
-        values = [prediction.mean, *(limits(number, prediction) if limits else ())]
-        filled = np.full((len(table.index), len(values)), np.nan)
-        filled[table.position] = np.column_stack(values)
-        columns = ["mean", "lower", "upper"][: len(values)]
-        frames[outcome.problem.formula.name] = pd.DataFrame(filled, table.index, columns)
+        columns: Params = {}
+        for prefix, population in kinds.items():
+            values = [
+                prediction.mean(population),
+                *(limits(number, prediction, population) if limits else ()),
+            ]
+            columns |= {prefix + name: v for name, v in zip(("mean", "lower", "upper"), values)}
+        filled = np.full((len(table.index), len(columns)), np.nan)
+        filled[table.position] = np.column_stack(list(columns.values()))
+        names = pd.Index(list(columns), name=title if outcome.problem.unit else None)
+        frames[outcome.problem.formula.name] = pd.DataFrame(filled, table.index, names)
     return pd.concat(frames, axis=1) if len(frames) > 1 else frames.popitem()[1]

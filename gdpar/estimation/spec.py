@@ -8,11 +8,13 @@ from typing import Any
 from gdpar.core.errors import InputError, unknown
 from gdpar.core.plan import Plan
 from gdpar.core.settings import Settings
-from gdpar.core.table import Table, as_frame, clean, usual_weight_kind
+from gdpar.core.table import Table, as_frame, clean, kind_of_weights
 from gdpar.model.expressions import Variables
 from gdpar.model.formula import OutcomeFormula, check_names, parse
 from gdpar.model.terms import check_side
 from gdpar.paths.options import OPTIONS
+
+ERRORS = ("robust", "model")
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Spec:
     plan: Plan = field(default_factory=Plan)
     seed: int = 0
     n_jobs: int = 1
+    errors: str = "robust"
 
     def __post_init__(self) -> None:
         if not isinstance(self.path, str) or self.path not in OPTIONS:
@@ -31,6 +34,8 @@ class Spec:
         if self.options is not None and type(self.options) not in OPTIONS.values():
             names = ", ".join(kind.__name__ for kind in OPTIONS.values())
             raise InputError(f"options must be one of {names}, not {self.options!r}.")
+        if not isinstance(self.errors, str) or self.errors not in ERRORS:
+            raise unknown("choice of errors", self.errors, ERRORS)
         if not isinstance(self.n_jobs, Integral) or self.n_jobs == 0:
             raise InputError(f"n_jobs must be a count of workers or -1, not {self.n_jobs!r}.")
 
@@ -66,8 +71,6 @@ class Spec:
     ) -> Table:
         frame = as_frame(data)
         variables = self.variables(frame.columns)
-        if weight_kind not in (None, "precision", "frequency"):
-            raise unknown("weight_kind", weight_kind, ["precision", "frequency"])
         discrete = all(outcome.family.discrete for outcome in self.outcomes)
         table = clean(
             frame,
@@ -77,8 +80,8 @@ class Spec:
             unit=unit,
             group=group,
             weights=weights,
-            weight_kind=weight_kind or usual_weight_kind(frame, weights, discrete),
+            weight_kind=kind_of_weights(frame, weights, weight_kind, discrete),
         )
         for side in (side for outcome in self.outcomes for side in outcome.sides.values()):
-            check_side(side, table.frame)
+            check_side(side, table)
         return table

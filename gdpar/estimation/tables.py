@@ -2,49 +2,38 @@
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from gdpar.core.arrays import Array
 from gdpar.estimation.fitted import Fitted, FittedOutcome
 from gdpar.model.families.base import LINKS
-from gdpar.model.problem import Problem
+from gdpar.stats.intervals import Marginals
 
 
-def critical_value(problem: Problem, level: float) -> float:
-    """Student's t where a dispersion or a variance among units was estimated, else normal."""
-    freedom = np.inf
-    if problem.table.unit:
-        freedom = len(problem.table.unit) - 1
-    elif problem.family.dispersion:
-        freedom = problem.rows.n - problem.groups - (~problem.designs["mu"].penalised).sum()
-    return float(special.stdtrit(max(freedom, 1), (1 + level) / 2))
+def _intervals(found: Marginals, index: pd.Index, infinite: Array) -> pd.DataFrame:
+    lower, upper = found.limits()
+    columns = {"estimate": found.estimate, "se": found.se, "lower": lower, "upper": upper}
+    frame = pd.DataFrame(columns | {"df": found.df, "pvalue": found.pvalue}, index)
+    if infinite.any():
+        frame.loc[infinite, "estimate"] *= np.inf
+        frame.loc[infinite, ["se", "lower", "upper", "pvalue"]] = np.inf, -np.inf, np.inf, np.nan
+    return frame
 
 
-def _intervals(estimate: Array, se: Array, index: pd.Index, problem: Problem) -> pd.DataFrame:
-    reach = critical_value(problem, 0.95) * se
-    columns = {"estimate": estimate, "se": se, "lower": estimate - reach, "upper": estimate + reach}
-    return pd.DataFrame(columns, index)
+def _infinite(fitted: Fitted, outcome: FittedOutcome, first: int, count: int) -> Array:
+    """Which of some entries of the state have no finite estimate. A prior gives them one."""
+    return np.isin(first + np.arange(count), outcome.runaway) & (fitted.spec.path != "bayes")
 
 
-def row_delta(outcome: FittedOutcome, parameter: str) -> Array:
-    """Each fitted row's theta less its own group's reference."""
-    problem = outcome.problem
-    references = outcome.estimates.references(problem, parameter)[0]
-    own = references[0] if problem.rows.group is None else references[problem.rows.group]
-    return np.broadcast_to(outcome.theta[parameter] - own, problem.rows.n)
+def prefix_of(coordinate: str) -> str:
+    return "" if coordinate == "mu" else f"{coordinate}: "
 
 
 def theta_ref(fitted: Fitted) -> pd.DataFrame:
-    group, unit, parts = fitted.table.group, fitted.table.unit, {}
+    group, parts = fitted.table.group, {}
     for name, (outcome, parameter) in fitted.coordinates.items():
-        estimate, se = outcome.estimates.references(outcome.problem, parameter)
-        # The reference is a population's mean, so the sampling of x adds to its uncertainty.
-        departures = row_delta(outcome, parameter)
-        departures = departures - departures.mean()
-        totals = np.bincount(unit.codes, departures) if unit else departures
-        se = np.sqrt(se**2 + totals @ totals / len(departures) ** 2)
         index = group.labels.rename(group.name) if group else pd.Index([name], name="coordinate")
-        parts[name] = _intervals(estimate, se, index, outcome.problem)
+        infinite = _infinite(fitted, outcome, outcome.slices[parameter].start, len(index))
+        parts[name] = _intervals(outcome.references(parameter), index, infinite).iloc[:, :4]
     return pd.concat(parts, names=["coordinate"]) if group else pd.concat(parts.values())
 
 
@@ -60,13 +49,13 @@ def theta(fitted: Fitted) -> pd.DataFrame:
 
 
 def delta(fitted: Fitted) -> pd.DataFrame:
-    return by_row(fitted, {k: row_delta(o, p) for k, (o, p) in fitted.coordinates.items()})
+    return by_row(fitted, {k: o.delta(p) for k, (o, p) in fitted.coordinates.items()})
 
 
 def deviation(fitted: Fitted) -> pd.DataFrame:
     """Random effects by unit, or each row's quantile residual where there are no units."""
     means = {k: o for k, (o, parameter) in fitted.coordinates.items() if parameter == "mu"}
-    if unit := fitted.table.unit:
+    if unit := fitted.outcomes[0].problem.unit:
         effects = {k: o.estimates.units.effect for k, o in means.items() if o.estimates.units}
         return pd.DataFrame(effects, unit.labels.rename(unit.name))
     shares = np.random.default_rng(fitted.spec.seed).random(len(fitted.table))
@@ -81,21 +70,53 @@ def deviation(fitted: Fitted) -> pd.DataFrame:
 
 def coef(fitted: Fitted) -> pd.DataFrame:
     """Coefficients in the data's own units. A smooth is listed by its straight-line part."""
-    parts = []
+    return pd.concat(_coefficients(fitted).values())
+
+
+def _coefficients(fitted: Fitted) -> dict[str, pd.DataFrame]:
+    parts = {}
     for name, (outcome, parameter) in fitted.coordinates.items():
         problem, design = outcome.problem, outcome.problem.designs[parameter]
-        estimate, covariance = outcome.estimates.coefficients(problem, parameter)
-        variance = np.diag(covariance)
+        joint = outcome.coefficients(parameter)
+        estimate, variance = joint.estimate, joint.covariance.diagonal()
         if problem.groups == 1 and (is_b := design.kind == 1).any():
             # Only the product b * theta_ref was fitted; centring leaves the two uncorrelated.
             (reference,), (se,) = outcome.estimates.references(problem, parameter)
             estimate = np.where(is_b, estimate / reference, estimate)
             variance = np.where(is_b, (variance + (estimate * se) ** 2) / reference**2, variance)
-        prefix = "" if name == "mu" else f"{name}: "
-        index = pd.Index([prefix + term for term in design.names], name="term", dtype=str)
-        frame = _intervals(estimate / design.scale, variance**0.5 / design.scale, index, problem)
-        parts.append(frame[~design.penalised])
+        index = pd.Index([prefix_of(name) + term for term in design.names], name="term", dtype=str)
+        found = Marginals(estimate / design.scale, variance**0.5 / design.scale, joint.df)
+        first = outcome.coefficient_entries(parameter).start
+        frame = _intervals(found, index, _infinite(fitted, outcome, first, len(index)))
+        parts[name] = frame[~design.penalised]
+    return parts
+
+
+def ratios(fitted: Fitted) -> pd.DataFrame:
+    """Under a log link, the factor on the parameter; under a logit link, that on its odds."""
+    parts = []
+    for name, frame in _coefficients(fitted).items():
+        outcome, parameter = fitted.coordinates[name]
+        link, design = outcome.problem.family.links[parameter], outcome.problem.designs[parameter]
+        # A term of b or W multiplies the reference, so it has no one ratio.
+        own = frame[(design.kind[~design.penalised] == 0) & (link != "identity")]
+        with np.errstate(over="ignore"):
+            factors = np.exp(own[["estimate", "lower", "upper"]])
+        parts.append(factors.assign(kind="odds ratio" if link == "logit" else "ratio"))
     return pd.concat(parts)
+
+
+def errors_used(fitted: Fitted) -> str:
+    """In words."""
+    if not (found := [outcome.errors for outcome in fitted.outcomes if outcome.errors]):
+        return "standard errors: the model's own"
+    table, by = fitted.table, {role for errors in found for role in errors.by}
+    parts = ["robust to unequal variance"]
+    if table.unit and "unit" in by:
+        parts.append(f"clustered by {table.unit.name}")
+    if table.time and "time" in by:
+        parts.append(f"allowing for correlation over {table.time.name}")
+    return f"standard errors: {', '.join(parts)}"
 
 
 def constants(fitted: Fitted) -> dict[str, float]:

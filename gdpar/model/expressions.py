@@ -4,6 +4,7 @@ Formulas are evaluated again when a saved fit is loaded, so nothing else may get
 """
 
 import ast
+import keyword
 import re
 from dataclasses import dataclass, field
 
@@ -26,6 +27,10 @@ _CODINGS = {"Treatment", "Sum", "Helmert", "Diff", "Poly"}
 _QUOTED = r"""`[^`'"\\]+`|'[^`'"\\]*'|"[^`'"\\]*\""""
 _PLAIN = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.Tuple, ast.Constant)
 _SIGNS = (ast.operator, ast.unaryop, ast.cmpop, ast.expr_context)
+_KEYWORDS = set(keyword.kwlist) - {"True", "False", "None", "in", "not"}
+
+Aliases = dict[tuple[str, type | None], str]
+"""By a column's name, and what a boolean column is there: a float, a bool or, if None, a factor."""
 
 
 @dataclass
@@ -35,15 +40,12 @@ class Variables:
     names: list[str] = field(default_factory=list)
     categorical: set[str] = field(default_factory=set)
     """Those wrapped directly in `C()`."""
-    called: set[str] = field(default_factory=set)
-    """The functions, which a column of the same name would hide."""
     width: int = 1
     """The columns that one expression asks for, as in poly(x, 3) or bs(x, df=9)."""
 
     def add(self, other: "Variables") -> None:
         self.names += [name for name in other.names if name not in self.names]
         self.categorical |= other.categorical
-        self.called |= other.called
 
 
 def names_in(text: str) -> list[str]:
@@ -54,43 +56,54 @@ def names_in(text: str) -> list[str]:
     return list(dict.fromkeys(filter(None, map("".join, re.findall(pattern, text)))))
 
 
+def is_name(text: str) -> bool:
+    return bool(re.fullmatch(r"`[^`]*`|[^\W\d][\w.]*", text))
+
+
+def is_literal(text: str) -> bool:
+    return bool(re.fullmatch(r"[\d.]+", text))
+
+
 def variables_in(expression: str) -> Variables:
     """The columns that one expression reads. Raises if it does anything but compute on them."""
-    # formulaic and Python must agree on where each quotation ends, or code could hide in one.
-    if re.search(r"""[`'"\\#]""", re.sub(_QUOTED, "", expression)):
-        raise FormulaError(
-            f"Cannot read {expression!r}: within a call, names and labels may not hold quotation "
-            "marks or backslashes. Rename them, or compute the term as a column."
-        )
-    quoted = {f"_q{i}_": name for i, name in enumerate(re.findall(r"`([^`]*)`", expression))}
-    aliases = iter(quoted)
-    try:
-        tree = ast.parse(re.sub(r"`[^`]*`", lambda _: next(aliases), expression), mode="eval")
-    except (SyntaxError, ValueError, RecursionError):
-        raise FormulaError(
-            f"Cannot read {expression!r} in the formula. Put an unusual column name in `backticks`."
-        ) from None
+    return aliased(expression, {})[1]
+
+
+def aliased(expression: str, aliases: Aliases) -> tuple[str, Variables]:
+    """The expression as it is evaluated, and the columns that it reads.
+
+    Each column goes by an alias, which is added to `aliases`. So no name can be a Python keyword
+    or hide a function, and a boolean column can be a factor in one place and a number in another.
+    """
     found = Variables()
 
-    def visit(node: ast.AST) -> None:
+    def alias(name: str, kind: type | None) -> str:
+        found.add(Variables([name]))
+        return aliases.setdefault((name, kind), f"_{len(aliases)}_")
+
+    if is_name(expression):
+        return alias(expression.strip("`"), None), found
+    tree, quoted = _parsed(expression[1:-1].strip() if expression[0] == "{" else expression)
+
+    def visit(node: ast.AST, kind: type | None = float) -> None:
         if isinstance(node, ast.Call):
             function = ast.unparse(node.func)
             _check_function(function, expression)
-            found.called.add(function.split(".")[0])
             if function in ("bs", "cc", "cr", "cs", "poly"):
                 found.width = max(found.width, _basis_width(node, expression))
             if function == "C" and node.args and isinstance(node.args[0], ast.Name):
                 found.categorical.add(quoted.get(node.args[0].id, node.args[0].id))
             for at, argument in enumerate((*node.args, *(k.value for k in node.keywords))):
                 if not (function == "C" and at and ast.unparse(argument) in _CODINGS):
-                    visit(argument)
+                    visit(argument, None if function == "C" else float)
         elif isinstance(node, ast.Name | ast.Attribute) and ast.unparse(node) in _CONSTANTS:
             pass
         elif isinstance(node, ast.Name):
-            found.add(Variables([quoted.get(node.id, node.id)]))
+            node.id = alias(quoted.get(node.id, node.id), kind)
         elif isinstance(node, _PLAIN + _SIGNS) and not _unbounded(node):
+            logical = isinstance(getattr(node, "op", None), ast.BitAnd | ast.BitOr | ast.Invert)
             for child in ast.iter_child_nodes(node):
-                visit(child)
+                visit(child, bool if logical else float)
         else:
             raise FormulaError(
                 f"{expression!r} is more than arithmetic on columns. Compute it as a column "
@@ -98,7 +111,32 @@ def variables_in(expression: str) -> Variables:
             )
 
     visit(tree.body)
-    return found
+    return ast.unparse(tree), found
+
+
+def _parsed(expression: str) -> tuple[ast.Expression, dict[str, str]]:
+    """Its syntax tree, and the name behind each stand-in for one that Python cannot read."""
+    # formulaic and Python must agree on where each quotation ends, or code could hide in one.
+    if re.search(r"""[`'"\\#]""", re.sub(_QUOTED, "", expression)):
+        raise FormulaError(
+            f"Cannot read {expression!r}: within a call, names and labels may not hold quotation "
+            "marks or backslashes. Rename them, or compute the term as a column."
+        )
+    quoted: dict[str, str] = {}
+
+    def stand_in(match: re.Match[str]) -> str:
+        if match[0][0] != "`" and match[0] not in _KEYWORDS:
+            return match[0]
+        quoted[name := f"_q{len(quoted)}_"] = match[0].strip("`")
+        return name
+
+    try:
+        return ast.parse(re.sub(rf"{_QUOTED}|\w+", stand_in, expression), mode="eval"), quoted
+    except (SyntaxError, ValueError, RecursionError):
+        raise FormulaError(
+            f"{expression!r} is more than arithmetic on columns, or cannot be read. Put an "
+            "unusual column name in `backticks`."
+        ) from None
 
 
 def _basis_width(call: ast.Call, expression: str) -> int:

@@ -2,17 +2,15 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from formulaic import Formula
-from formulaic.errors import FormulaicError
-
 from gdpar.core.errors import FormulaError, InputError
-from gdpar.model.expressions import Variables, variables_in
+from gdpar.model.expressions import Variables, is_literal, is_name, variables_in
 from gdpar.model.families import FAMILIES, Family, get_family
+from gdpar.model.syntax import call, split, terms_of, unwrapped
 
 
 @dataclass(frozen=True)
@@ -28,23 +26,27 @@ class SmoothTerm:
     def label(self) -> str:
         return f"s({self.variable}, by={self.by})" if self.by else f"s({self.variable})"
 
+    @property
+    def centred(self) -> str:
+        return f"center({self.variable})"
+
+    @property
+    def lines(self) -> list[str]:
+        """The plain terms that hold its straight line."""
+        return [self.by, f"{self.centred}:{self.by}"] if self.by else [self.variable]
+
 
 @dataclass
 class Component:
     """The terms of one of a, b and W."""
 
     plain: list[str] = field(default_factory=list)
-    """Each with its sign, as in "+ x1"."""
     smooths: list[SmoothTerm] = field(default_factory=list)
 
     @property
     def text(self) -> str:
         """The unpenalised part, including the straight line within each smooth."""
-        lines = [
-            f"+ {s.by} + center({s.variable}):{s.by}" if s.by else f"+ {s.variable}"
-            for s in self.smooths
-        ]
-        return " ".join(["1", *self.plain, *lines])
+        return " + ".join(["1", *self.plain, *(line for s in self.smooths for line in s.lines)])
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,7 @@ class OutcomeFormula:
 
 def as_term(expression: str) -> str:
     """An expression as one formula term, so that its operators stay arithmetic."""
-    whole = re.fullmatch(r"`[^`]*`|[^\W\d][\w.]*", expression) or _call(expression)
+    whole = is_name(expression) or call(expression)[0]
     return expression if whole else f"I({expression})"
 
 
@@ -117,9 +119,9 @@ def parse(formulas: Sequence[str], families: Sequence[str]) -> list[OutcomeFormu
     """Read the formulas. One that names a parameter belongs to the outcome before it."""
     outcomes: list[OutcomeFormula] = []
     for text in formulas:
-        if not isinstance(text, str) or len(halves := _split(text, "~")) != 2 or not halves[0][1]:
+        if not isinstance(text, str) or len(halves := split(text, "~")) != 2 or not all(halves):
             raise FormulaError(f"A formula is text of the form 'y ~ x1 + x2', not {text!r}.")
-        left, right = halves[0][1], _right_side(halves[1][1])
+        left, right = halves[0], _right_side(halves[1])
         if outcomes and left in outcomes[-1].family.parameters:
             if left in outcomes[-1].sides:
                 raise FormulaError(f"{left!r} has more than one formula.")
@@ -151,18 +153,18 @@ def check_names(formulas: Sequence[str], families: Sequence[str], columns: Itera
 
 
 def _outcome(left: str, family: Family, right: RightSide) -> OutcomeFormula:
-    (_, outcome), *rest = _split(left, "|")
-    call = _call(rest[0][1]) if len(rest) == 1 else None
-    if rest and (not call or call[0] != "trials"):
+    outcome, *rest = split(left, "|")
+    name, trials = call(rest[0]) if len(rest) == 1 else ("", "")
+    if rest and name != "trials":
         raise FormulaError(f"Only trials(n) may follow '|', as in 'y | trials(n)'; got {left!r}.")
-    if len(_split(outcome, "+")) > 1:
+    if len(split(outcome, "+")) > 1:
         raise FormulaError(f"Give several outcomes as a list of formulas; a sum is I({outcome}).")
-    if (family.name == "binomial") != bool(call):
+    if family.has_trials != bool(trials):
         raise FormulaError(
-            "family='binomial' and 'y | trials(n) ~ ...' go together. "
+            "'y | trials(n) ~ ...' goes together with family='binomial' or 'beta_binomial'. "
             "For one yes/no outcome a row, use family='bernoulli'."
         )
-    formula = OutcomeFormula(outcome, family, call[1] if call else None, {"mu": right})
+    formula = OutcomeFormula(outcome, family, trials or None, {"mu": right})
     if formula.name in right.covariates.names:
         raise FormulaError(f"The outcome {formula.name!r} is also on the right of the formula.")
     return formula
@@ -170,33 +172,28 @@ def _outcome(left: str, family: Family, right: RightSide) -> OutcomeFormula:
 
 def _right_side(text: str) -> RightSide:
     side = RightSide()
-    _add_terms(side, "a", text)
+    _add_terms(side, "a", unwrapped(text, "a"))
     side.components = dict(sorted(side.components.items(), key=lambda item: "abW".index(item[0])))
     return side
 
 
 def _add_terms(side: RightSide, kind: str, text: str) -> None:
-    for position, (sign, term) in enumerate(_split(text, "+-")):
-        if not term and position == 0 and text.strip():
-            continue
-        if (sign, term) in (("-", "1"), ("+", "0"), ("", "0")):
-            raise FormulaError("The reference is the model's constant, and cannot be removed.")
-        if term == ".":
-            raise FormulaError("Name the covariates: '.' would take in the time and unit too.")
-        name, inside = _call(term) or ("", "")
-        if name == "offset" and sign != "-":
+    for factors in terms_of(text):
+        term = ":".join(factors)
+        name, inside = call(term)
+        if name == "offset":
             side.offsets.append(inside)
-        elif name in ("a", "b", "W") and kind == "a" and sign != "-":
-            terms, options = _arguments(term, inside, Basis.__annotations__ if name == "W" else ())
+        elif name in ("b", "W") and kind == "a":
+            parts, options = _arguments(term, inside, Basis.__annotations__ if name == "W" else ())
             if options:
                 side.basis = _basis(term, options)
-            _add_terms(side, name, " + ".join(terms))
-        elif name == "s" and kind != "W" and sign != "-":
+            _add_terms(side, name, " + ".join(parts))
+        elif name == "s" and kind != "W":
             smooths = side.components.setdefault(kind, Component()).smooths
             if (smooth := _smooth(term, inside)) not in smooths:
                 smooths.append(smooth)
         elif term != "1":
-            side.components.setdefault(kind, Component()).plain.append(f"{sign or '+'} {term}")
+            side.components.setdefault(kind, Component()).plain.append(term)
 
 
 def _smooth(term: str, inside: str) -> SmoothTerm:
@@ -231,7 +228,7 @@ def _literals(term: str, options: dict[str, str]) -> dict[str, Any]:
 
 def _arguments(term: str, inside: str, allowed: Iterable[str]) -> tuple[list[str], dict[str, str]]:
     positional, named = [], {}
-    for _, argument in _split(inside, ","):
+    for argument in split(inside, ","):
         if match := re.fullmatch(r"(\w+)\s*=(?!=)\s*(.+)", argument, re.DOTALL):
             named[match[1]] = match[2]
         else:
@@ -243,49 +240,10 @@ def _arguments(term: str, inside: str, allowed: Iterable[str]) -> tuple[list[str
     return positional, named
 
 
-def _call(term: str) -> tuple[str, str] | None:
-    """The name and argument text, if the whole term is one call."""
-    match = re.fullmatch(r"([\w.]+)\s*\((.*)\)", term, re.DOTALL)
-    if match and all(depth >= 0 for _, _, depth in _scan(match[2])):
-        return match[1], match[2].strip()
-    return None
-
-
-def _split(text: str, signs: str) -> list[tuple[str, str]]:
-    """Cut at the signs outside brackets and quotes; each piece comes with the sign before it."""
-    cuts = [at for at, char, depth in _scan(text) if depth == 0 and char in signs]
-    return [
-        (text[start] if start >= 0 else "", text[start + 1 : end].strip())
-        for start, end in zip([-1, *cuts], [*cuts, len(text)])
-    ]
-
-
-def _scan(text: str) -> Iterator[tuple[int, str, int]]:
-    depth = 0
-    for match in re.finditer(r"`[^`]*`|'[^']*'|\"[^\"]*\"|.", text, re.DOTALL):
-        depth += (match[0] in "([{") - (match[0] in ")]}")
-        yield match.start(), match[0], depth
-
-
 @lru_cache(maxsize=256)
 def factors_of(text: str) -> list[list[Variables]]:
     """For each term of plain formula text, the variables of each of its factors."""
-    if len(_split(text, "|~")) > 1:
-        raise FormulaError("'|' cannot be used among the terms. For a random effect, pass unit=.")
-    try:
-        terms = list(Formula(text))
-    except (FormulaicError, SyntaxError, ValueError, TypeError) as error:
-        cause = re.sub(r"\x1b\[[\d;]*m", "", str(error)).splitlines()[0]
-        hint = " For a random effect, pass unit=." if "|" in text else ""
-        raise FormulaError(f"Cannot read {text.removeprefix('1 + ')!r}: {cause}{hint}") from None
-    return [
-        [
-            variables_in(f.expr) if f.eval_method.value == "python" else Variables([f.expr])
-            for f in term.factors
-            if f.eval_method.value != "literal"
-        ]
-        for term in terms
-    ]
+    return [[variables_in(f) for f in term if not is_literal(f)] for term in terms_of(text)]
 
 
 def variables_of(texts: Iterable[str]) -> Variables:

@@ -52,13 +52,15 @@ def check(problem: Problem) -> tuple[Identifiability, dict[str, Modulation]]:
                 x = x * modulations[name].columns(references)[problem.rows.group]
         names = np.array(design.names, object)[~design.penalised]
         plain = x[:, ~design.penalised] if design.penalised.any() else x
-        spectra.append(_spectrum(plain, names, problem.rows.group, problem.groups))
+        spectra.append(
+            _spectrum(plain, names, problem.rows.group, problem.groups, problem.table.size)
+        )
     return _record(spectra, doubts), modulations
 
 
-def check_columns(x: Array, names: list[str]) -> Identifiability:
+def check_columns(x: Array, names: list[str], size: int) -> Identifiability:
     """The same check on the centred columns of a model fitted elsewhere."""
-    return _record([_spectrum(x, np.array(names, object), None, 1)], [])
+    return _record([_spectrum(x, np.array(names, object), None, 1, size)], [])
 
 
 def _record(spectra: list[tuple[Array, str]], doubts: list[str]) -> Identifiability:
@@ -102,10 +104,12 @@ def _modulation(design: Design, references: Array, problem: Problem) -> Modulati
     return Modulation(design.kind, basis.basis, basis.size, anchor, low, high + 1e-12 * abs(high))
 
 
-def _spectrum(x: Array, names: Array, group: Array | None, groups: int) -> tuple[Array, str]:
+def _spectrum(
+    x: Array, names: Array, group: Array | None, groups: int, size: int
+) -> tuple[Array, str]:
     """Eigenvalues of the normalised Gram matrix, with the groups' columns partialled out, and
     the terms in its weakest direction."""
-    if len(names) + groups >= len(x):
+    if len(names) + groups >= min(size, len(x) + 1):
         hint = " If a factor names individuals, pass it as unit= instead."
         raise IdentifiabilityError(
             f"{len(names)} terms ({', '.join(names[:8])}) and {groups} references are too many "
@@ -116,7 +120,8 @@ def _spectrum(x: Array, names: Array, group: Array | None, groups: int) -> tuple
     length = np.sqrt(np.einsum("ij,ij->j", x, x)) + 1e-300
     if group is not None:
         x = x - mean_by(group, x, groups)[group]
-    gram = x.T @ x / np.outer(length, length)
+    sums = np.ones(len(x)) @ x  # under weights, the columns are centred otherwise
+    gram = (x.T @ x - np.outer(sums, sums / len(x))) / np.outer(length, length)
     if (flat := np.diag(gram) < SMALLEST_EIGENVALUE).any():
         raise IdentifiabilityError(
             f"Constant within each group, so not separable from the groups' references: "

@@ -6,7 +6,7 @@ import numpy as np
 
 from gdpar.core.arrays import Array, Params
 from gdpar.core.errors import InputError
-from gdpar.core.table import Table
+from gdpar.core.table import Coded, Table
 from gdpar.model import outcome
 from gdpar.model.design import Design
 from gdpar.model.families import Family
@@ -16,6 +16,17 @@ from gdpar.model.solver import Likelihood, Ridge
 from gdpar.model.terms import Expression, check_cells
 
 MAX_GROUPS = 2_000
+
+
+def multipliers(table: Table, family: Family) -> Array | None:
+    """Of each row's log likelihood. Precision weights go to the dispersion, if there is one."""
+    return table.weights if table.mass is None and not family.dispersion else table.mass
+
+
+def random_units(table: Table) -> Coded | None:
+    """Under sampling weights, units are the clusters of a survey and get no effects. Weights by
+    row do not say how likely a unit was to be drawn, which a model of the effects would need."""
+    return None if table.weight_kind == "sampling" else table.unit
 
 
 @dataclass(frozen=True)
@@ -69,11 +80,22 @@ class Problem:
 
     @property
     def weights(self) -> Array | None:
-        """Multipliers of the log likelihood, where no dispersion can carry the weights."""
-        return None if self.family.dispersion else self.table.weights
+        """Multipliers of each row's log likelihood."""
+        return multipliers(self.table, self.family)
+
+    @property
+    def unit(self) -> Coded | None:
+        """The units that have random effects."""
+        return random_units(self.table)
 
     @classmethod
-    def build(cls, formula: OutcomeFormula, table: Table) -> "Problem":
+    def build(
+        cls, formula: OutcomeFormula, table: Table, separated: Array | None = None
+    ) -> "Problem":
+        """The reference leaves out the `separated` rows, whose parameter is infinite."""
+        mass = table.mass
+        if separated is not None:
+            mass = ~separated * (1.0 if mass is None else mass)
         labels, response, event = outcome.labelled(table, formula.name), None, None
         if labels is not None and (formula.family.discrete or labels.nunique() == 1):
             event = outcome.event_level(labels)
@@ -90,7 +112,7 @@ class Problem:
                 f"group={table.group.name!r} has {len(table.group):,} levels; the limit is "
                 f"{MAX_GROUPS:,}. If it names individuals, pass it as unit= instead."
             )
-        learned = {name: Design.learn(side, table) for name, side in formula.sides.items()}
+        learned = {name: Design.learn(side, table, mass) for name, side in formula.sides.items()}
         if table.unit and table.group:
             check_cells(len(table.unit), len(table.group) + learned["mu"][1].shape[1])
         problem = cls(
@@ -106,6 +128,17 @@ class Problem:
         rows = problem._rows(table, {name: x for name, (_, x) in learned.items()})
         outcome.check_range(formula.name, y, formula.family, rows.fixed, table)
         return replace(problem, rows=rows)
+
+    def take(self, rows: Array, table: Table) -> "Problem":
+        """Some rows, which make up `table`. The designs stay as they were learned."""
+        return replace(self, table=table, rows=self.rows.take(rows), y=self.y[rows])
+
+    def beside(self, added: Params) -> "Problem":
+        """With more offsets, each less its mean."""
+        offsets = dict(self.rows.offsets)
+        for name, values in added.items():
+            offsets[name] = offsets.get(name, 0.0) + values - self.table.average(values)
+        return replace(self, rows=replace(self.rows, offsets=offsets))
 
     def rows_of(self, table: Table) -> Rows:
         """The designs on new rows, whose table has the fitted one's levels and group codes."""
@@ -123,9 +156,9 @@ class Problem:
     def _rows(self, table: Table, x: dict[str, Array]) -> Rows:
         found = {name: design.offset(table) for name, design in self.designs.items()}
         offsets = {name: offset for name, offset in found.items() if offset is not None}
-        if table.weights is not None and self.family.dispersion:
+        if table.precision is not None and self.family.dispersion:
             name, power = self.family.dispersion
-            offsets[name] = offsets.get(name, 0.0) + np.log(table.weights) / power
+            offsets[name] = offsets.get(name, 0.0) + np.log(table.precision) / power
         fixed = {"trials": self.trials.apply(table)} if self.trials else {}
         return Rows(len(table), x, offsets, fixed, table.group.codes if table.group else None)
 
@@ -148,7 +181,7 @@ class Problem:
             for name, design in self.designs.items()
             for block, smooth in design.smooths
         ]
-        unit = self.table.unit.codes if self.table.unit else None
+        unit = self.unit.codes if self.unit else None
         predictors = self.predictors(self.rows, modulations)
         return Likelihood(
             self.family, self.y, predictors, self.rows.fixed, self.weights, unit, ridges

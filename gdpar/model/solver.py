@@ -13,6 +13,7 @@ from gdpar.model.predictor import Predictor
 
 # Penalties are held from here on, since choosing them afresh each step can cycle.
 LAST_REML_ITERATION = 25
+LAST_SCORING_ITERATION = 12
 WARM_START_ROWS = 4_000
 REFERENCE = slice(-1, 0)
 """As a ridge's columns: the parameter's single reference, which stands just before them."""
@@ -83,6 +84,17 @@ class Likelihood:
             values["mu"] = values["mu"] + effects[self.unit]
         return values | self.fixed
 
+    def jacobians(self, state: Array) -> dict[str, Jacobian]:
+        return {
+            name: Jacobian(*p.slopes(state[self.slices[name]]), p.group, p.groups)
+            for name, p in self.predictors.items()
+        }
+
+    def holding(self, penalty: Array) -> "Likelihood":
+        """With the penalties that a fit has chosen."""
+        held = [Ridge(r.parameter, r.columns, penalty[self.columns(r)]) for r in self.ridges]
+        return replace(self, ridges=held)
+
     def take(self, rows: Any) -> "Likelihood":
         def some(values: Any) -> Any:
             return values[rows] if np.ndim(values) else values
@@ -115,7 +127,11 @@ class Solution:
     trouble: str = ""
     """Empty on convergence; else "perfect fit", "separation" or "no convergence"."""
     runaway: Array = field(default_factory=lambda: np.empty(0, int))
-    """Under separation, the entries of the state that head for infinity."""
+    """The entries of the state that head for infinity. It is separation if the mean's do."""
+    separated: Array | None = None
+    """Under separation, the rows whose mean parameter goes with them."""
+    marginal: "tuple[Likelihood, Solution] | None" = None
+    """Where unit effects were integrated out: that likelihood, and its own solution."""
 
 
 def solve(
@@ -145,6 +161,7 @@ class _Newton:
         self, model: Likelihood, start: Array | None, penalty: Array | None, control: Control
     ) -> None:
         self.model, self.family, self.n, self.control = model, model.family, len(model.y), control
+        self.total = self.n if model.weights is None else max(self.n, float(model.weights.sum()))
         self.products: dict[str, Array] = {}
         free = [ridge for ridge in model.ridges if ridge.value is None]
         self.free = FreeRidges.of(
@@ -206,10 +223,13 @@ class _Newton:
                 trouble = "perfect fit"
                 break
             try:
-                step = self._step(choose=iteration < LAST_REML_ITERATION)
+                step = self._step(iteration)
             except np.linalg.LinAlgError:
                 break
-            settled = step.decrement < tolerance
+            # On the way to infinity, the information soon drowns in rounding.
+            settled = step.decrement < tolerance or (
+                step.decrement < 1e-5 and bool(self._moved(step))
+            )
             moved, objective = self._search(step, objective, trust=settled)
             if settled or (not moved and step.decrement < 1e-2):
                 trouble = ""
@@ -223,18 +243,18 @@ class _Newton:
         name, power = self.family.dispersion
         return bool(np.exp(power * np.mean(self.params[name])) * self.spread > 1e17)
 
-    def _step(self, choose: bool) -> Step:
-        model = self.model
-        scores, information = self.family.derivatives(model.y, self.params)
-        jacobians = {
-            name: Jacobian(*p.slopes(self.state[model.slices[name]]), p.group, p.groups)
-            for name, p in model.predictors.items()
-        }
+    def _step(self, iteration: int) -> Step:
+        model, choose = self.model, iteration < LAST_REML_ITERATION
+        late = iteration >= LAST_SCORING_ITERATION and self.family.scoring_can_cycle
+        derivatives = self.family.observed if late else self.family.derivatives
+        scores, information = derivatives(model.y, self.params)
+        jacobians = model.jacobians(self.state)
         for ridge in model.ridges:
             if ridge.value is not None:
                 self.penalty[model.columns(ridge)] = ridge.value * self._precision(ridge)
         try:
-            return self._solve(jacobians, scores, information, choose)
+            missing = self.family.missing(model.y, self.params, jacobians)
+            return self._solve(jacobians, scores, information, choose, missing)
         except np.linalg.LinAlgError:
             # Far from the optimum the observed information may be indefinite; this one never is.
             names = list(jacobians)
@@ -249,7 +269,12 @@ class _Newton:
         return float(np.exp(power * self.state[self.model.slices[name].start]))
 
     def _solve(
-        self, jacobians: dict[str, Jacobian], scores: Params, info: Any, choose: bool
+        self,
+        jacobians: dict[str, Jacobian],
+        scores: Params,
+        info: Any,
+        choose: bool,
+        missing: Any = 0.0,
     ) -> Step:
         model = self.model
         if model.weights is not None:
@@ -263,6 +288,7 @@ class _Newton:
             }
             scores = scores | {name: scores[name] - v for name, v in self.correction.items()}
         equations = Equations.of(jacobians, scores, info, model.unit, self.products)
+        equations.information[:] -= missing
         self._hold_at_bounds(equations)
         arguments = (self.state, self.effects, self.penalty, self.unit_penalty)
         if choose:
@@ -360,7 +386,7 @@ class _Newton:
     def _edf(self, step: Step) -> float:
         shrunk = 1 - self.penalty * np.diag(step.covariance)
         units = np.sum(1 - self.unit_penalty * step.unit_variance)
-        return min(float(shrunk[self.model.slices["mu"]].sum() + units), self.n - 0.5)
+        return min(float(shrunk[self.model.slices["mu"]].sum() + units), self.total - 0.5)
 
     def _leverage(self, step: Step) -> Any:
         """Each row's share of the edf. A unit's effect follows its most precise rows."""
@@ -368,6 +394,7 @@ class _Newton:
         own: Any = 0.0
         if unit is not None and self.dispersion:
             weight = np.broadcast_to(self.family.weight(self.params), self.n)
+            weight = weight if self.model.weights is None else weight * self.model.weights
             own = weight / (np.bincount(unit, weight) + self.unit_penalty)[unit]
         shared = self.edf - np.sum(own)
         if not self.control.by_row:
@@ -378,23 +405,27 @@ class _Newton:
         leverage = variance * self.row_information * (1 - own) ** 2
         return np.minimum(own + shared * leverage / leverage.sum(), 1)
 
+    def _moved(self, step: Step) -> dict[str, Array]:
+        """For each parameter that heads for infinity, the rows that go with it. The likelihood is
+        then flat, and yet each step still moves them by about 1."""
+        found = {}
+        for name, predictor in self.model.predictors.items() if self.family.discrete else ():
+            change = step.change[self.model.slices[name]]
+            rows = np.abs(replace(predictor, modulation=None).theta(change)) > 0.3
+            if rows.any() and (name == "mu" or predictor.size > 1):
+                found[name] = np.broadcast_to(rows, self.n)
+        return found
+
     def _solution(self, step: Step | None, trouble: str) -> Solution:
-        size, runaway = len(self.state), np.empty(0, int)
+        size, runaway, moved = len(self.state), [], {}
         if step is None:
             covariance = np.full((size, size), 0.0 if trouble == "perfect fit" else np.nan)
         else:
-            covariance = step.covariance
-            # Under separation the likelihood is flat, yet each step still moves some rows by 1.
-            mean = self.model.predictors["mu"]
-            change = step.change[: mean.size]
-            if (
-                self.family.discrete
-                and np.abs(replace(mean, modulation=None).theta(change)).max() > 0.3
-            ):
-                trouble, runaway = (
-                    "separation",
-                    np.flatnonzero(np.abs(change) > 0.2 * np.abs(change).max()),
-                )
+            covariance, moved = step.covariance, self._moved(step)
+            trouble = "separation" if "mu" in moved else trouble
+            for at in map(self.model.slices.__getitem__, moved):
+                change = np.abs(step.change[at])
+                runaway += list(at.start + np.flatnonzero(change > 0.02 * change.max()))
         unit_variance = np.zeros(len(self.effects)) if step is None else step.unit_variance
         unit_sd = self.unit_penalty**-0.5 if len(self.effects) else 0.0
         return Solution(
@@ -406,5 +437,6 @@ class _Newton:
             unit_sd,
             self.edf,
             trouble,
-            runaway,
+            np.array(runaway, int),
+            moved.get("mu"),
         )

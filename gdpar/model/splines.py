@@ -37,11 +37,11 @@ class Spline:
     table: Array
 
     @classmethod
-    def learn(cls, values: Array, k: int, by: Array | None = None) -> "Spline":
+    def learn(cls, values: Array, k: int, weights: Array | None = None) -> "Spline":
         """Take the straight line out of each function, so that it is left to the plain term."""
         spline = cls(float(values.min()), float(values.max()), wiggles(k))
         nearest = np.rint(spline._position(values)).astype(np.intp)
-        mass = np.bincount(nearest, None if by is None else by**2, GRID + 1)
+        mass = np.bincount(nearest, weights, GRID + 1)
         line = np.vander(np.linspace(0, 1, GRID + 1), 2)
         weighted = line.T * mass
         fitted = np.linalg.lstsq(weighted @ line, weighted @ spline.table)[0]

@@ -1,6 +1,7 @@
 """Plain formula terms evaluated by formulaic, on the fitted rows and again on new ones."""
 
-import warnings
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -8,17 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from formulaic import Formula
-from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.errors import FormulaicError
+from formulaic.parser.types import Factor, Term
+from formulaic.transforms import C, stateful_transform
 
 from gdpar.core.arrays import Array
 from gdpar.core.columns import is_factor, plain
 from gdpar.core.errors import FormulaError, IdentifiabilityError, InputError
 from gdpar.core.table import Table
-from gdpar.model.expressions import Variables, variables_in
+from gdpar.model.expressions import Aliases, Variables, aliased, is_literal, is_name
 from gdpar.model.formula import RightSide, as_term, factors_of, variables_of
+from gdpar.model.syntax import Factors, terms_of
 
 MAX_COLUMNS = 2_000
 MAX_CELLS = 250_000_000
+MOST_DRAWN = 20_000
 
 
 @dataclass(frozen=True)
@@ -26,22 +31,60 @@ class Terms:
     """Formula text with the levels and transform states that it learned from the fitted rows."""
 
     spec: Any
-
-    @property
-    def names(self) -> list[str]:
-        return list(self.spec.column_names[1:])
+    aliases: Aliases
+    names: list[str]
+    """Of each column, in the user's spelling."""
+    factors: list[Factors]
+    """Each column's term, as the formula's text has it."""
+    labels: list[str]
+    """The name of that term."""
 
     @classmethod
-    def learn(cls, text: str, table: Table) -> tuple["Terms", Array]:
-        """Evaluate the text on the fitted rows. The constant is left out."""
-        _check_hidden(text, table.frame)
-        _check_size(text, table.frame)
-        matrix = _evaluate(Formula(text), table.frame)
-        terms = cls(matrix.model_spec)
-        return terms, terms._finite(matrix, table)
+    def learn(
+        cls, text: str, table: Table, shown: Mapping[str, str] | None = None
+    ) -> tuple["Terms", Array]:
+        """Evaluate the text on the fitted rows. The constant is left out. `shown` has the names of
+        any factors that the user did not write as the text has them."""
+        _check_size(text, table)
+        aliases: Aliases = {}
+        written: dict[str, str] = {}
+
+        def factor(text: str) -> Factor:
+            if is_literal(text):
+                return Factor(text, eval_method="literal")
+            written[code := aliased(text, aliases)[0]] = text
+            return Factor(code, eval_method="lookup" if is_name(text) else "python")
+
+        formula = Formula([Term(map(factor, term)) for term in terms_of(text)])
+        # A transform such as center() learns from individuals, not from the rows that count them.
+        learned_on = (
+            table.frame
+            if table.counts is None
+            else table.frame.iloc[np.append(*table.individuals(MOST_DRAWN))]
+        )
+        matrix = _evaluate(formula, learned_on, aliases)
+        spec, codes = matrix.model_spec, "|".join(map(re.escape, sorted(written, key=len)[::-1]))
+
+        def spelt(name: str) -> str:
+            return re.sub(
+                rf"(?<![^:])({codes})(?=[\[:]|$)", lambda code: own(written[code[0]]), name
+            )
+
+        def own(factor: str) -> str:
+            factor = (shown or {}).get(factor, factor)
+            return factor.strip("`") if is_name(factor) else factor
+
+        factors = [
+            tuple(written.get(factor.expr, factor.expr) for factor in part.term.factors)
+            for part in spec.structure
+            for _ in part.columns
+        ][1:]
+        names = list(map(spelt, spec.column_names[1:]))
+        terms = cls(spec, aliases, names, factors, [":".join(map(own, term)) for term in factors])
+        return terms, terms._finite(matrix, table) if table.counts is None else terms.apply(table)
 
     def apply(self, table: Table) -> Array:
-        return self._finite(_evaluate(self.spec, table.frame), table)
+        return self._finite(_evaluate(self.spec, table.frame, self.aliases), table)
 
     def _finite(self, matrix: Any, table: Table) -> Array:
         x = np.asarray(matrix, float)[:, 1:]
@@ -61,11 +104,13 @@ class Expression:
 
     @classmethod
     def learn(cls, text: str, table: Table) -> tuple["Expression", Array]:
-        if text.strip("`") in table.frame:
-            expression = cls(text.strip("`"), None)
+        if (
+            is_name(text)
+            or is_literal(text)
+            or (text[0] == text[-1] == "`" and text[1:-1] in table.frame)
+        ):
+            expression = cls(text, None)
             return expression, expression.apply(table)
-        if text.replace(".", "", 1).isdigit():
-            return cls(text, None), np.full(len(table), float(text))
         terms, x = Terms.learn(f"1 + {as_term(text)}", table)
         if x.shape[1] != 1:
             raise FormulaError(f"{text} must give one number a row.")
@@ -74,41 +119,55 @@ class Expression:
     @property
     def columns(self) -> list[str]:
         """The columns that it reads."""
-        return variables_in(self.text).names if self.terms else [self.text]
+        return variables_of([as_term(self.text)]).names
 
     def apply(self, table: Table) -> Array:
         if self.terms:
             return self.terms.apply(table)[:, 0]
-        if self.text not in table.frame:
+        if is_literal(self.text):
             return np.full(len(table), float(self.text))
-        if is_factor(values := table.frame[self.text]):
+        if is_factor(values := _as_kind(table.frame[self.text.strip("`")], float)):
             example = plain(values.cat.categories[-1])
-            raise InputError(f"Column {self.text!r} must hold numbers here, but has {example!r}.")
+            raise InputError(f"Column {values.name!r} must hold numbers here, but has {example!r}.")
         return np.asarray(values, float)
 
 
-def _evaluate(source: Any, frame: pd.DataFrame) -> Any:
+def _as_kind(values: pd.Series, kind: type | None) -> pd.Series:
+    """A boolean factor as numbers or truth values."""
+    boolean = is_factor(values) and values.cat.categories.inferred_type == "boolean"
+    return values.astype(kind) if boolean and kind else values
+
+
+@stateful_transform
+def _checked_levels(values: Any, *rest: Any, _state: Any = None, **named: Any) -> Any:
+    """`C`, but for an unseen level, which formulaic would encode as the baseline and only warn."""
+    present = set(pd.unique(np.asarray(values)))
+    if unseen := present - _state.setdefault("levels", set(named.get("levels") or present)):
+        raise ValueError(f"{plain(unseen.pop())!r} is not among the levels of the fit")
+    return C(values, *rest, **named)
+
+
+def _evaluate(source: Any, frame: pd.DataFrame, aliases: Aliases) -> Any:
+    columns = {alias: _as_kind(frame[name], kind) for (name, kind), alias in aliases.items()}
     try:
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            # formulaic would encode an unseen level as the baseline, and only warn.
-            warnings.simplefilter("error", DataMismatchWarning)
-            return source.get_model_matrix(frame, context={}, output="numpy", na_action="ignore")
-    except (FormulaicError, DataMismatchWarning, ValueError, TypeError) as error:
-        raise FormulaError(f"Cannot evaluate the formula: {str(error).splitlines()[0]}") from None
+        with np.errstate(all="ignore"):
+            return source.get_model_matrix(
+                pd.DataFrame(
+                    {k: v.array for k, v in columns.items()}, pd.RangeIndex(len(frame)), copy=False
+                ),
+                context={"C": _checked_levels},
+                output="numpy",
+                na_action="ignore",
+            )
+    except (FormulaicError, ValueError, TypeError) as error:
+        names = {alias: name for (name, _), alias in aliases.items()}
+        cause = re.sub(r"_\d+_", lambda alias: names.get(alias[0], ""), str(error).splitlines()[0])
+        raise FormulaError(f"Cannot evaluate the formula: {cause}") from None
 
 
-def _check_hidden(text: str, frame: pd.DataFrame) -> None:
-    called = {name for term in factors_of(text) for factor in term for name in factor.called}
-    for name in sorted(called.intersection(frame.columns)):
-        raise FormulaError(
-            f"The column {name!r} hides {name}(), which the formula needs. Rename it."
-            + " Or write contr.treatment()." * (name == "Treatment")
-        )
-
-
-def _check_size(text: str, frame: pd.DataFrame) -> int:
+def _check_size(text: str, table: Table) -> int:
     """Refuse terms that cannot be estimated or held, before allocating them; else their width."""
-    widths = []
+    frame, widths = table.frame, []
     for term in factors_of(text):
         names = [name for factor in term for name in factor.names]
         for name in (n for n in names if is_factor(frame[n]) and frame[n].nunique() == 1):
@@ -118,7 +177,7 @@ def _check_size(text: str, frame: pd.DataFrame) -> int:
     (most, widest), columns, rows = max(widths), sum(width for width, _ in widths), len(frame)
     cause = f" {widest} alone takes {most:,}. If it names individuals, pass it as unit= instead."
     hint = cause if most > 5 else ""
-    if columns >= rows:
+    if columns > rows or columns >= table.size:
         raise IdentifiabilityError(
             f"The terms {text.removeprefix('1 + ')} and the reference take {columns:,} "
             f"coefficients, too many for {rows:,} rows.{hint}"
@@ -133,13 +192,13 @@ def _levels(factor: Variables, frame: pd.DataFrame) -> int:
     return prod(int(frame[name].nunique()) for name in levelled)
 
 
-def check_side(side: RightSide, frame: pd.DataFrame) -> None:
+def check_side(side: RightSide, table: Table) -> None:
     """Refuse a design whose smooths make it too large, before its plain terms are allocated."""
-    parts = side.components.values()
+    parts, frame = side.components.values(), table.frame
     if smooths := [smooth for part in parts for smooth in part.smooths]:
         copies = [_levels(variables_of([s.by or "1"]), frame) for s in smooths]
         curved = sum((smooth.k - 2) * count for smooth, count in zip(smooths, copies))
-        check_cells(len(frame), curved + sum(_check_size(part.text, frame) for part in parts))
+        check_cells(len(frame), curved + sum(_check_size(part.text, table) for part in parts))
 
 
 def check_cells(rows: int, columns: int, hint: str = "") -> None:

@@ -1,7 +1,7 @@
 """What a path provides. Each turns a problem into estimates; the rest of gdpar is shared."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from gdpar.core.arrays import Array, Params
 from gdpar.core.records import Convergence
@@ -41,6 +41,18 @@ class Estimates(Protocol):
     @property
     def held_out(self) -> Params | None:
         """A flexible model's out-of-fold theta for the fitted rows; None for the others."""
+
+    def beyond_terms(self, problem: Problem) -> Params:
+        """What `held_out` has that the formula's terms lack. Empty if they are the whole model."""
+
+    def carried(self, covariance: Array) -> Array:
+        """The map that carries errors of the penalised fit, of this covariance, to its own."""
+
+    def with_covariance(self, covariance: Array) -> Self:
+        """With another covariance of the terms' state."""
+
+    def mean_along(self, problem: Problem, rows: Rows, direction: Array) -> Array:
+        """How each row's "mu" moves as the terms' state moves in some direction."""
 
     def theta(self, problem: Problem, rows: Rows) -> Params:
         """Every parameter of the family, without offsets or unit effects."""

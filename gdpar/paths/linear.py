@@ -1,6 +1,7 @@
 """Estimates that are coefficients of the design, with their covariance."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -21,6 +22,21 @@ class LinearEstimates:
     convergence: Convergence
     held_out: None = None
 
+    def beyond_terms(self, problem: Problem) -> Params:
+        return {}
+
+    def carried(self, covariance: Array) -> Array:
+        return np.eye(len(covariance))
+
+    def with_covariance(self, covariance: Array) -> Self:
+        return replace(self, covariance=covariance)
+
+    def mean_along(self, problem: Problem, rows: Rows, direction: Array) -> Array:
+        predictor, state, select = self._predictors(problem, rows)[0]
+        (own, x), change = predictor.slopes(state), select @ direction
+        group = 0 if predictor.group is None else predictor.group
+        return np.asarray(own * change[group] + x @ change[predictor.groups :])
+
     def _predictors(self, problem: Problem, rows: Rows) -> list[tuple[Predictor, Array, Array]]:
         """Each predictor with its state, and the map from the whole state to that one.
 
@@ -33,7 +49,9 @@ class LinearEstimates:
             if predictor.group is not None and (predictor.group == predictor.groups).any():
                 assert problem.rows.group is not None
                 pooled = (
-                    np.bincount(problem.rows.group) / problem.rows.n @ select[: predictor.groups]
+                    np.bincount(problem.rows.group, problem.table.mass)
+                    / problem.table.total
+                    @ select[: predictor.groups]
                 )
                 select = np.insert(select, predictor.groups, pooled, axis=0)
                 predictor = replace(predictor, groups=predictor.groups + 1)

@@ -19,12 +19,16 @@ from gdpar.reading.layout import heading
 
 SEPARATORS = (";", "\t", "|", ",")  # the comma last: in a lone column it is a decimal mark
 HEADER_WITHIN = 100
+HEADER_LINES = 20
 
 
 def _header(rows: Iterable[Iterable[Any]], wanted: Collection[str]) -> tuple[tuple[int, int], int]:
     """The first row with the most wanted names and then the most cells: those counts, and where."""
-    names = [[name for name in map(heading, row) if name] for row in islice(rows, HEADER_WITHIN)]
-    merits = [(len(set(row).intersection(wanted)), len(row)) for row in names] or [(0, 0)]
+    names = [
+        [name.lower() for name in map(heading, row) if name] for row in islice(rows, HEADER_WITHIN)
+    ]
+    lower = {name.lower() for name in wanted}
+    merits = [(len(lower.intersection(row)), len(row)) for row in names] or [(0, 0)]
     return max(merits), merits.index(max(merits))
 
 
@@ -39,18 +43,23 @@ def delimited_grid(path: Path, wanted: Collection[str], encoding: str) -> tuple[
         ) from None
     if not text.strip():
         raise InputError(f"{path.name} is empty.")
-    top = text[: 2**20].split("\n")[:HEADER_WITHIN]
+    lines = text[: 2**20].split("\n")[: 2 * HEADER_WITHIN]
 
-    def cells(line: str, separator: str) -> list[str]:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    def row_at(start: int, separator: str) -> list[str]:
+        """Each line is tried as a row's first, so a quotation mark in a title harms nothing."""
+        following = (line + "\n" for line in lines[start : start + HEADER_LINES])
+        try:
+            return next(csv.reader(following, delimiter=separator, skipinitialspace=True), [])
+        except csv.Error:
+            return []
 
     try:
-        found = {s: _header((cells(line, s) for line in top), wanted) for s in SEPARATORS}
+        found = {s: _header((row_at(k, s) for k in range(len(lines))), wanted) for s in SEPARATORS}
         separator = max(found, key=lambda s: found[s][0])
         start = found[separator][1]
-        body = text[sum(len(line) + 1 for line in top[:start]) :]
+        body = text[sum(len(line) + 1 for line in lines[:start]) :]
         # One column to spare, for rows that end in a separator where the header does not.
-        width = len(cells(top[start], separator)) + 1
+        width = len(row_at(start, separator)) + 1
         grid = pd.read_csv(
             io.StringIO("\n" * start + body),
             sep=separator,
@@ -60,7 +69,7 @@ def delimited_grid(path: Path, wanted: Collection[str], encoding: str) -> tuple[
             skip_blank_lines=False,
             skipinitialspace=True,
         )
-    except (csv.Error, pd.errors.ParserError) as error:
+    except pd.errors.ParserError as error:
         cause = re.sub(r"Expected \d+ fields in (line \d+).*", r"\1 has too many cells", str(error))
         raise InputError(
             f"Cannot read {path.name} as a table: {cause.split('error: ')[-1].strip()}. "
@@ -72,7 +81,23 @@ def delimited_grid(path: Path, wanted: Collection[str], encoding: str) -> tuple[
             f"Line {overflow.idxmax()} of {path.name} has more cells than the header. A cell that "
             f"holds {separator!r} needs quotes around it, and every column needs a name."
         )
+    if len(grid) < body.rstrip().count("\n") + 1:
+        _refuse_swallowed_rows(grid.iloc[1:, :-1], separator, path)
     return grid.iloc[:, :-1], separator
+
+
+def _refuse_swallowed_rows(body: pd.DataFrame, separator: str, path: Path) -> None:
+    """A stray quotation mark makes one cell of everything up to the next. Such a cell has a row's
+    worth of separators for each of its line breaks, which a cell of prose has not."""
+    for _, cells in body.items():
+        for line, cell in cells[cells.str.contains("\n", regex=False)].items():
+            rows = [row for row in cell.split("\n") if row.strip()]
+            if cell.count(separator) >= (body.shape[1] - 1) * max(len(rows) - 1, 1):
+                raise InputError(
+                    f"Line {line} of {path.name} has a quotation mark that is only closed "
+                    f"{cell.count(chr(10)):,} lines later, which makes those rows one cell. Remove "
+                    "it, or write it twice inside quotes."
+                )
 
 
 def workbook_grid(path: Path, wanted: Collection[str], sheet: str | None) -> pd.DataFrame:
@@ -87,7 +112,7 @@ def workbook_grid(path: Path, wanted: Collection[str], sheet: str | None) -> pd.
         names = book.sheet_names if sheet is None else [sheet]
         grids = pd.read_excel(book, names, header=None, dtype=object, na_filter=False)
     found = {name: _header(grid.itertuples(index=False), wanted) for name, grid in grids.items()}
-    complete = [name for name in found if found[name][0][0] == len(set(wanted))]
+    complete = [name for name in found if found[name][0][0] == len({n.lower() for n in wanted})]
     if len(complete) > 1:
         raise InputError(
             f"The sheets {', '.join(map(repr, complete))} all have these columns. "

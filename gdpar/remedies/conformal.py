@@ -89,6 +89,7 @@ class Calibration:
 
 def calibrate(fitted: Fitted, panel: Panel) -> list[Calibration]:
     """Refit on about half of the individuals, and hold out the others."""
+    fitted = fitted.of_individuals()
     latest = Latest.of(fitted.table, panel)
     with one_thread():
         refit, split = _refit(fitted, latest)

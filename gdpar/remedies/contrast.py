@@ -85,6 +85,7 @@ class ThinnedContrast:
 def thinned_contrast(
     fitted: Fitted, classes: int, tau: float, noise: float | None
 ) -> ThinnedContrast:
+    fitted = fitted.of_individuals()
     _check(fitted, classes, tau, noise)
     outcome = fitted.outcomes[0]
     evidence, name = outcome.evidence(), NOISE[outcome.problem.family.name]
@@ -123,7 +124,7 @@ def _check(fitted: Fitted, classes: int, tau: float, noise: float | None) -> Non
     refusals = {
         "it takes one outcome at a time": len(fitted.outcomes) > 1,
         "units differ from each other by design; fit one row for each unit": fitted.table.unit,
-        "weighted counts have no exact split": outcome.problem.weights is not None,
+        "rows with these weights have no exact split": outcome.problem.weights is not None,
         "the fit did not converge": not outcome.estimates.convergence.converged,
         "noise must be one number": np.asarray(noise).ndim,
         "it needs at least ten rows": most < 2,

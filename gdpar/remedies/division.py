@@ -82,8 +82,7 @@ def crossed(parts: list[Coded], name: str) -> Coded:
     if len(parts) == 1:
         return Coded(name, parts[0].codes, parts[0].labels)
     cells, codes = np.unique(np.column_stack([p.codes for p in parts]), axis=0, return_inverse=True)
-    texts = ([words.label(p.labels[code]) for p, code in zip(parts, cell)] for cell in cells)
-    labels = [" / ".join(filter(None, text)) for text in texts]
+    labels = [words.crossed(p.labels[code] for p, code in zip(parts, cell)) for cell in cells]
     return Coded(name, codes.ravel(), pd.Index(labels))
 
 

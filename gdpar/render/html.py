@@ -12,6 +12,7 @@ import matplotlib
 from markupsafe import Markup, escape
 
 from gdpar.core.records import Panel
+from gdpar.core.threads import SETTINGS
 from gdpar.render import grids, phrases, plots
 
 MOST_FURTHER_ALARMS = 3
@@ -74,7 +75,7 @@ def _unbroken(text: str) -> Markup:
 def _image(panel: Panel, which: str) -> Markup:
     """A plot as a data address. Inside an image, the SVG's own styles and ids stay apart."""
     buffer = BytesIO()
-    with matplotlib.rc_context(), warnings.catch_warnings():
+    with SETTINGS, matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()  # a report looks the same whatever the analyst's style
         matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "gdpar"})
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser draws the text

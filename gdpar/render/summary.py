@@ -16,18 +16,20 @@ class Text(str):
 
 def frame_text(frame: pd.DataFrame) -> str:
     safe = frame.rename(index=lambda label: printable(str(label)))
-    return str(safe.to_string(float_format="{:.6g}".format, max_rows=60, index_names=False))
+    formats = {"df": "{:.0f}".format, "pvalue": "{:.2g}".format, "edf": "{:.1f}".format}
+    return str(
+        safe.to_string(
+            formatters=formats, float_format="{:.6g}".format, max_rows=60, index_names=False
+        )
+    )
 
 
-def summary_text(
-    panel: Panel, facts: list[str], theta_ref: pd.DataFrame, coef: pd.DataFrame
-) -> Text:
+def summary_text(panel: Panel, facts: list[str], frames: dict[str, pd.DataFrame]) -> Text:
     source = panel.provenance
     head = [source.model, f"family {source.family}, path {source.source}", source.weights, *facts]
     sections = [
         "\n".join(printable(line) for line in head if line),
-        f"Reference, with 95% interval\n{frame_text(theta_ref)}",
-        f"Coefficients\n{frame_text(coef)}" if len(coef) else "",
+        *(f"{title}\n{frame_text(frame)}" for title, frame in frames.items() if len(frame)),
         panel_text(panel),
     ]
     return Text("\n\n".join(filter(None, sections)))

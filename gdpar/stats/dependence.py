@@ -82,3 +82,11 @@ def of_shape(scores: Array) -> float:
     correlation = float(centred[1:] @ centred[:-1] / (centred @ centred + 1e-300))
     cubed = max(_unbiased(correlation, len(scores), 1), 0.0) ** 3
     return (1 + cubed) / (1 - cubed)
+
+
+def of_weights(scores: Array, mass: Array) -> float:
+    """The inflation of a statistic of shape beyond Kish's, where the rows that weigh most are also
+    those that tell most: the larger design effect of the third and fourth Hermite polynomials
+    (Rao and Scott, 1981). `mass` sums to Kish's effective sample size."""
+    squares = np.polynomial.hermite_e.hermevander(scores, 4)[:, 3:] ** 2
+    return float(max(np.max(mass**2 @ squares / (mass @ squares + 1e-300)), 1))

@@ -69,6 +69,8 @@ class Scores:
     """Where each row lies in the period, from 0 to 1."""
     fewest: int
     """The fewest rows that can make a regime."""
+    mass: Array | None = None
+    """Sampling weights. The whitened scores' variances are then in proportion to them."""
 
     @cached_property
     def x(self) -> Array:

@@ -13,7 +13,6 @@ from gdpar.core.arrays import Array
 from gdpar.core.atomic import replacing
 from gdpar.core.errors import StorageError
 from gdpar.core.records import Panel
-from gdpar.core.table import Table
 from gdpar.core.version import __version__
 from gdpar.estimation.fitted import Fitted, FittedOutcome
 from gdpar.model.problem import Problem
@@ -35,7 +34,7 @@ def save(
     watch: Watch | None = None,
 ) -> None:
     checks = [_some_fitted_values(outcome) for outcome in fitted.outcomes]
-    table = _own_rows(fitted.table)
+    table = fitted.table.without_the_rest()
     contents = Contents(fitted.spec, table, fitted.outcomes, checks, panel, timings, watch)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         header = {"format": FORMAT, "version": FORMAT_VERSION, "written_by": __version__}
@@ -71,13 +70,6 @@ def _manifest(archive: zipfile.ZipFile, path: object) -> Any:
     return manifest
 
 
-def _own_rows(table: Table) -> Table:
-    """The table without the labels of dropped rows."""
-    used, position = np.unique(table.position, return_inverse=True)
-    index = table.index if len(used) == len(table.index) else table.index[used]
-    return replace(table, position=position, index=index)
-
-
 def _some_fitted_values(outcome: FittedOutcome) -> Array:
     problem = outcome.problem
     rows = problem.rows.take(np.linspace(0, problem.rows.n - 1, CHECKED_ROWS).astype(int))
@@ -90,7 +82,7 @@ def _rebuilt(contents: Contents) -> Fitted:
     for formula, outcome, stored in zip(
         spec.outcomes, contents.outcomes, contents.checks, strict=True
     ):
-        outcomes.append(replace(outcome, problem=Problem.build(formula, table)))
+        outcomes.append(replace(outcome, problem=Problem.build(formula, table, outcome.separated)))
         # Another machine may round differently, and networks work in single precision.
         slack = 1e-4 * np.ptp(stored, axis=1, keepdims=True) + 1e-9 * np.abs(stored)
         if (np.abs(_some_fitted_values(outcomes[-1]) - stored) > slack).any():

@@ -70,6 +70,8 @@ _DROPPED_IN_2 = {
 }
 _ADDED_IN_2: dict[str, dict[str, Any]] = {
     "Break": {"kind": "jump"},
+    "Coded": {"within": {"tuple": []}},
+    "Spec": {"errors": "model"},
     "Reg": {"drift": None, "pattern": None},
     "WindowTrace": {"course_time": None, "course": None},
 }
@@ -86,7 +88,8 @@ def _from_1(contents: Any) -> Any:
         return _TAGS_IN_2.get(tag, tag), payload
 
     fit = dict(_rewritten(contents, change)["dict"])
-    fit["outcomes"] = [{"outcome": dict(outcome["dict"])} for outcome in fit["outcomes"]]
+    added: dict[str, Any] = {"errors": None, "runaway": [], "separated": None}
+    fit["outcomes"] = [{"outcome": dict(outcome["dict"]) | added} for outcome in fit["outcomes"]]
     return {"fit": fit | {"watch": None}}
 
 

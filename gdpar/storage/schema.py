@@ -16,6 +16,7 @@ from gdpar.core import records, traces
 from gdpar.core.arrays import Array
 from gdpar.core.plan import Plan
 from gdpar.core.table import Coded, Table
+from gdpar.estimation.errors import Errors
 from gdpar.estimation.fitted import FittedOutcome
 from gdpar.estimation.spec import Spec
 from gdpar.model.predictor import Modulation
@@ -81,7 +82,7 @@ _LINEAR = "state covariance modulations units convergence"
 RECORDS = {
     "fit": Layout(Contents, "spec table outcomes checks panel timings watch"),
     # What was asked for.
-    "spec": Layout(Spec, "formulas families path options plan seed n_jobs"),
+    "spec": Layout(Spec, "formulas families path options plan seed n_jobs errors"),
     "plan": Layout(
         Plan,
         "alpha min_size rho rules windows window_refit permutations max_classes min_class_share "
@@ -102,11 +103,14 @@ RECORDS = {
         "frame position index time unit group weights weight_kind weight_name dropped rows_dropped",
         unstored={"spare": None},
     ),
-    "coded_column": Layout(Coded, "name codes labels"),
+    "coded_column": Layout(Coded, "name codes labels within"),
     # The estimates. Loading rebuilds each outcome's designs from its formula.
     "outcome": Layout(
-        FittedOutcome, "estimates identifiability modulations penalty", unstored={"problem": None}
+        FittedOutcome,
+        "estimates identifiability modulations penalty errors runaway separated",
+        unstored={"problem": None},
     ),
+    "errors": Layout(Errors, "df references by unit_sd"),
     "modulation": Layout(Modulation, "kind basis size anchor low high"),
     "unit_effects": Layout(UnitEffects, "effect se sd"),
     "linear_estimates": Layout(LinearEstimates, _LINEAR, unstored={"held_out": None}),

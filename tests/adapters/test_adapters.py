@@ -24,9 +24,9 @@ from statsmodels.othermod.betareg import BetaModel
 
 from gdpar import InputError, diagnose
 from gdpar.adapters import account_of
-from gdpar.adapters.crossfit import folds_of
 from gdpar.adapters.request import Request
 from gdpar.model.families import get_family
+from gdpar.paths.folds import assign_folds
 
 pytestmark = pytest.mark.filterwarnings("ignore:::statsmodels")
 X = ["x1", "x2"]
@@ -198,7 +198,7 @@ def held_out(model, d, columns, y, method="predict", **arguments):
     """scikit-learn's own cross-validation, on gdpar's rows and folds."""
     evidence = evidence_of(model, d, y=y, **arguments)
     rows = d.iloc[evidence.table.position]
-    split = PredefinedSplit(folds_of(evidence.table, 0))
+    split = PredefinedSplit(assign_folds(evidence.table, 5, np.random.default_rng(0)))
     expected = cross_val_predict(model, rows[columns], rows[y], cv=split, method=method)
     return evidence, evidence.table.series(expected.reshape(len(rows), -1)[:, -1], "mean")
 
@@ -211,7 +211,9 @@ def test_a_pipeline_is_cross_fitted_and_left_unchanged(d):
     pd.testing.assert_series_equal(means(evidence), expected)
     assert evidence.flexible
     assert pickle.dumps(model) == before
-    folds = pd.Series(folds_of(evidence.table, 0)).groupby(evidence.table.unit.codes)
+    folds = pd.Series(assign_folds(evidence.table, 5, np.random.default_rng(0))).groupby(
+        evidence.table.unit.codes
+    )
     assert (folds.nunique() == 1).all()
 
 
@@ -272,7 +274,10 @@ def test_pygam_is_cross_fitted_at_its_own_penalties(d, kind, y):
     model = make().fit(d[X], d[y].values)
     coefficients = model.coef_.copy()
     evidence = evidence_of(model, d, y=y, covariates=X)
-    rows, held = d.iloc[evidence.table.position], folds_of(evidence.table, 0) == 0
+    rows, held = (
+        d.iloc[evidence.table.position],
+        assign_folds(evidence.table, 5, np.random.default_rng(0)) == 0,
+    )
     expected = make().fit(rows[X][~held], rows[y][~held].values).predict_mu(rows[X][held])
     np.testing.assert_allclose(means(evidence)[rows.index[held]], expected, rtol=2e-3, atol=2e-3)
     np.testing.assert_array_equal(model.coef_, coefficients)

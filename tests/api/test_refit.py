@@ -118,3 +118,13 @@ def test_a_remedy_within_one_of_the_users_groups(rng):
     result = gdpar(FORMULA, case.data, time="t", group="g").remedy()
     assert result.report.verdict != "invalid"
     assert np.ptp(result.before_after.estimate) == pytest.approx(6, abs=0.4)
+
+
+def test_a_refit_of_a_grouped_fit_predicts_by_group_and_label(data):
+    data = data.assign(sex=np.where(data.t % 2, "m", "f"), y=data.y + 5 * (data.t % 2))
+    fits = gdpar("y ~ x1 + x2", data, group="site").refit("sex").fits
+    new = pd.DataFrame({"x1": 0.0, "x2": 0.0, "site": ["a", "b"]})
+    np.testing.assert_allclose(fits["f"].predict(new)["mean"], [2, 3], atol=0.5)
+    np.testing.assert_allclose(fits["m"].predict(new)["mean"], [7, 8], atol=0.5)
+    assert fits["m"].joint.predict(new.assign(sex="f")).equals(fits["f"].predict(new))
+    assert len(fits["m"].theta_ref) == 3 and len(fits["m"].theta) == 200

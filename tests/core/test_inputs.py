@@ -318,8 +318,8 @@ def test_a_constant_outcome(report, data):
     [
         (lambda d: 1 + 2 * d.x1, "gaussian", "perfect fit"),
         (lambda d: (d.x1 > 0) * 1, "bernoulli", "separation"),
-        (lambda d: (d.site == "c") * 1 | d.t % 2, "bernoulli", "separation: site"),
-        (lambda d: (d.site != "c") * (d.t % 4), "poisson", "separation: site"),
+        (lambda d: (d.site != "c") * 1 | d.t % 2, "bernoulli", "separation: site"),
+        (lambda d: (d.site == "c") * (d.t % 4), "poisson", "separation: site"),
     ],
 )
 def test_nothing_left_to_test_is_named_and_never_passes(report, data, outcome, family, cause):

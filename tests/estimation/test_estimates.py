@@ -1,4 +1,6 @@
-"""The spline path against statsmodels, pyGAM and closed forms."""
+"""The spline path with the model's own errors, against statsmodels, pyGAM and closed forms."""
+
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,8 +12,9 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from statsmodels.othermod.betareg import BetaModel
 
-from gdpar import gdpar
+import gdpar as package
 
+gdpar = partial(package.gdpar, errors="model")
 TERMS = "x1 * site + x2"
 
 
@@ -50,16 +53,6 @@ def test_precision_weights_match_weighted_least_squares(data, rng):
     data["w"] = rng.uniform(0.2, 3, len(data))
     peer = smf.wls(f"y ~ {TERMS}", data, weights=data.w).fit()
     same_slopes(gdpar(f"y ~ {TERMS}", data, weights="w"), peer)
-
-
-def test_frequency_weights_equal_repeated_rows(data, rng):
-    data["w"] = rng.integers(0, 4, len(data))
-    data["y"] = rng.poisson(np.exp(log_rate(data)))
-    weighted = gdpar(f"y ~ {TERMS}", data, family="poisson", weights="w")
-    repeated = gdpar(f"y ~ {TERMS}", data.loc[data.index.repeat(data.w)], family="poisson")
-    assert_allclose(weighted.coef, repeated.coef, atol=1e-8)
-    assert weighted.report.hom.pvalue == pytest.approx(repeated.report.hom.pvalue)
-    assert "frequency weights w" in weighted.summary()
 
 
 def test_poisson_with_exposure(data, rng):

@@ -18,6 +18,7 @@ SCIPY = {
     "beta": stats.beta(SHARE * PHI, (1 - SHARE) * PHI),
     "bernoulli": stats.bernoulli(SHARE),
     "binomial": stats.binom(9, SHARE),
+    "beta_binomial": stats.betabinom(9, SHARE * PHI, (1 - SHARE) * PHI),
     "poisson": stats.poisson(MEAN),
     "negbin": stats.nbinom(SHAPE, SHAPE / (SHAPE + MEAN)),
 }
@@ -26,7 +27,7 @@ SCIPY = {
 def draw(name, rng, n):
     family = FAMILIES[name]
     params = {"mu": np.full(n, 0.7)} | {k: VALUES[k] for k in family.parameters[1:]}
-    params |= {"trials": 9.0} if name == "binomial" else {}
+    params |= {"trials": 9.0} if family.has_trials else {}
     return family, params, family.sample(params, rng)
 
 
@@ -52,8 +53,24 @@ def test_samples_have_normal_residuals_and_the_stated_mean(name, rng):
 def test_derivatives_agree_with_the_density(name, rng):
     family, params, y = draw(name, rng, 100_000)
     scores, information = family.derivatives(y, params)
-    numerical = Family.derivatives(family, y, params)[0]
+    numerical = Family.observed(family, y, params)[0]
     for parameter in family.parameters:
         assert_allclose(scores[parameter], numerical[parameter], rtol=1e-4, atol=1e-4)
     for (a, b), value in information.items():
         assert np.mean(value) == pytest.approx(np.mean(scores[a] * scores[b]), rel=0.08, abs=0.01)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_observed_information_agrees_with_the_density(name, rng):
+    family, params, y = draw(name, rng, 200)
+    numerical = Family.observed(family, y, params)[1]
+    for pair, value in family.observed(y, params)[1].items():
+        assert_allclose(value, numerical[pair], rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("phi", [2.0, 300.0, 20_000.0])
+def test_the_beta_binomial_of_many_trials(phi):
+    peer, params = stats.betabinom(2000, 0.3 * phi, 0.7 * phi), {"mu": np.log(3 / 7), "trials": 2e3}
+    y = peer.ppf([0.001, 0.3, 0.5, 0.9, 0.999])
+    found = FAMILIES["beta_binomial"].cdf(y, params | {"phi": np.log(phi)})
+    assert_allclose(found, peer.cdf(y), atol=1e-6)

@@ -56,7 +56,8 @@ def test_correlated_terms_are_not_shrunk(data):
 
 def test_own_priors_give_the_conjugate_posterior(data):
     priors = {"x2": Prior(mean=0.3, scale=0.05), "sigma": Prior(mean=np.log(2), scale=1e-4)}
-    fit = bayes(data, priors=priors)
+    options = BayesOptions(priors=priors)
+    fit = gdpar("y ~ x1 + x2", data, path="bayes", options=options, errors="model")
     x = (data[["x1", "x2"]] - data[["x1", "x2"]].mean()).to_numpy()
     covariance = np.linalg.inv(x.T @ x / 4 + np.diag([0, 400]))
     assert_allclose(fit.coef.estimate, covariance @ (x.T @ data.y / 4 + [0, 120]), atol=0.01)

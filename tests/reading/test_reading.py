@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from gdpar import InputError
-from gdpar.reading import read_file
+from gdpar.reading import read_file, settle_case
 
 WANTED = {"site", "dose", "cost"}
 TRUTH = pd.DataFrame(
@@ -137,3 +137,31 @@ def test_a_file_that_is_not_what_its_name_says(tmp_path, name):
     (tmp_path / name).write_text(CLEAN)
     with pytest.raises(InputError, match="not a readable"):
         read_file(tmp_path / name, WANTED)
+
+
+def test_a_header_in_another_case_or_on_two_lines(tmp_path):
+    file = tmp_path / "data.csv"
+    file.write_text("".join(["A title\n", 'SITE,"Dose\n(mg)",Cost\n', *BODY]), "utf-8")
+    frame = read_file(file, {"site", "dose (mg)", "cost"})[0]
+    assert list(frame) == ["site", "dose (mg)", "cost"] and list(frame.cost) == list(TRUTH.cost)
+
+
+def test_stray_quotation_marks_swallow_no_row(tmp_path):
+    file = tmp_path / "data.csv"
+    file.write_text("".join([HEAD, BODY[0], '"', *BODY[1:3], 'x"', *BODY[3:]]), "utf-8")
+    with pytest.raises(InputError, match=r"Line 3 .* quotation mark"):
+        read_file(file, WANTED)
+    file.write_text(
+        CLEAN.replace("None", '"Two lines,\nof prose"').replace("Malmö", '5" nail'), "utf-8"
+    )
+    assert list(read_file(file, WANTED)[0].cost) == list(TRUTH.cost)
+
+
+def test_labels_that_differ_only_in_case():
+    frame = pd.DataFrame({"sex": ["Male", "male", "Male", "female", None]})
+    with pytest.raises(InputError, match="'Male' and 'male'"):
+        settle_case(frame, {"sex"}, None)
+    settle_case(frame, {"sex"}, "keep")
+    assert frame.sex.nunique() == 3
+    settle_case(frame, {"sex"}, "ignore")
+    assert frame.sex.value_counts().to_dict() == {"Male": 3, "female": 1}

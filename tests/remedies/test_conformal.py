@@ -38,9 +38,9 @@ def test_coverage_is_nominal_on_few_heavy_tailed_rows():
 def test_every_family_is_covered_within_its_range(name, rng):
     family, x = FAMILIES[name], rng.normal(size=2600)
     params = dict.fromkeys(family.parameters, 0.7) | {"mu": 0.5 + 0.4 * x, "zero": -1.0}
-    params |= {"trials": 6} if name == "binomial" else {}
+    params |= {"trials": 6} if family.has_trials else {}
     data = pd.DataFrame({"x": x, "y": family.sample(params, rng)})
-    fit = gdpar("y | trials(6) ~ x" if name == "binomial" else "y ~ x", data[:600], family=name)
+    fit = gdpar("y | trials(6) ~ x" if family.has_trials else "y ~ x", data[:600], family=name)
     limits = fit.predict(data[600:], "conformal", 0.8)
     assert family.contains(limits[["lower", "upper"]].to_numpy(), params).all()
     assert 0.74 < covered(fit, data[600:], 0.8) < (1.01 if family.discrete else 0.86)

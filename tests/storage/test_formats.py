@@ -77,7 +77,8 @@ def test_a_file_opens_as_it_was_written_and_saves_again(file, tmp_path):
     load(file).save(tmp_path / "again")
     for fit in map(load, (file, tmp_path / "again")):
         assert holds(json.loads(fit.report.to_json(rows=True)), report)
-        assert estimates(fit) == pytest.approx(stored, rel=1e-5, abs=1e-9)
+        found = estimates(fit)  # it may have gained columns
+        assert {name: found[name] for name in stored} == pytest.approx(stored, rel=1e-5, abs=1e-9)
 
 
 @pytest.mark.parametrize("file", sorted(FOLDER.glob("*.monitor")), ids=lambda file: file.stem)

@@ -72,8 +72,10 @@ class Subgroup:
     @property
     def profile(self) -> float:
         """The shift in one normal covariate, in sd, that would tell as much about membership."""
-        prior = self.model.posterior.prior[-1] + 1e-300
-        divergence = np.average(np.log(prior / prior.mean()), weights=self.membership)
+        prior, sample = self.model.posterior.prior[-1] + 1e-300, self.model.sample
+        divergence = np.average(
+            np.log(prior / sample.mean(prior)), weights=self.membership * sample.mass
+        )
         return float(np.sqrt(2 * max(divergence, 0)))
 
     @property
@@ -99,7 +101,7 @@ class Subgroup:
             "gain": thresholds.SUBGROUP_GAIN.grade(self.gain),
             "distance": thresholds.SUBGROUP_DISTANCE.grade(abs(self.distance) - self.extrapolation),
             "profile": thresholds.SUBGROUP_PROFILE.grade(self.profile),
-            "share": thresholds.SUBGROUP_SHARE.grade(self.membership.mean()),
+            "share": thresholds.SUBGROUP_SHARE.grade(self.model.sample.mean(self.membership)),
             "members": size_grade(min(self.membership.sum(), self.members.sum()), fewest),
             # Rows that the covariates cut off from a continuum are just as well a jump in the mean.
             "foreign": max(

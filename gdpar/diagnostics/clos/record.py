@@ -68,8 +68,10 @@ def _alarm(evidence: Evidence, view: View, subgroup: Subgroup, record: Clos) -> 
     rows, names = view.by_row(members, False), ["bulk", "subgroup"]
     kind, side = "units" if view.of_units else "rows", "above" if subgroup.distance > 0 else "below"
     assert record.pvalue is not None
+    counts = evidence.table.counts
+    count = int(members.sum() if counts is None or view.of_units else counts @ rows)
     finding = (
-        f"{members.sum():,} {kind} lie {abs(subgroup.distance):.1f} sd {side} the bulk, with "
+        f"{count:,} {kind} lie {abs(subgroup.distance):.1f} sd {side} the bulk, with "
         f"{_traits(record.profile, view.null.sample.covariates)}, {words.pvalue(record.pvalue)}"
     )
     if subgroup.overlap < thresholds.CLASS_OVERLAP:

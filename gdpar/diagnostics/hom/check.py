@@ -24,6 +24,8 @@ from gdpar.stats.ranks import normal_scores
 
 
 def dip_test(values: Array) -> tuple[float, float]:
+    if len(values) < 4:
+        return 0.0, 1.0
     statistic, pvalue = diptest.diptest(values[:: 1 + len(values) // 50_000])
     return float(statistic), float(pvalue)
 
@@ -75,7 +77,9 @@ class Classes:
 
     @property
     def shares(self) -> Array:
-        return np.asarray(self.model.posterior.membership[: self.model.classes].mean(axis=1))
+        return np.asarray(
+            self.model.sample.mean(self.model.posterior.membership[: self.model.classes])
+        )
 
     @property
     def separation(self) -> float:
@@ -111,7 +115,7 @@ class Classes:
         return {
             "standing": self.standing,
             "evidence": evidence_grade(self.pvalue, self.plan),
-            "gain": thresholds.CLASS_GAIN_PER_ROW.grade(self.gain / len(self.model.sample)),
+            "gain": thresholds.CLASS_GAIN_PER_ROW.grade(self.gain / self.model.sample.mass.sum()),
             "separation": thresholds.CLASS_SEPARATION.grade(self.separation),
             "share": size_grade(self.shares.min(), self.plan.min_class_share),
             # Classes that the covariates decide are just as well a jump in the mean: a Caution.
@@ -136,7 +140,7 @@ def find_classes(
     """The classes that each start leads to, beyond a `base` with one class and perhaps a subgroup.
     A further class is tried while there is a case for several, and kept if it clearly helps.
     The two components of a `hint` are one more start."""
-    dip = dip_test(_deviations(base)[base.posterior.labels == 0])
+    dip = dip_test(_deviations(base)[(base.posterior.labels == 0) & base.sample.representative])
     single, found = base.score + _edge_gain(base), []
     fewer: Classes | None = None
     for count in range(2, plan.max_classes + 1):
@@ -181,8 +185,10 @@ def _by_width(base: Model) -> Iterator[Model]:
 
 def _edge_gain(model: Model) -> float:
     """What one class gains from errors with hard edges, like the uniform's or the exponential's.
-    Two classes would otherwise fit those better than its own law. They are rare, and pay a price."""
-    values = _deviations(model)[model.posterior.membership[0] > 0.5]
+    Two classes would otherwise fit those better than its law. Being rare, they pay a price."""
+    values = _deviations(model)[(model.posterior.membership[0] > 0.5) & model.sample.representative]
+    if len(values) < thresholds.FEWEST["spare"]:
+        return 0.0
     prior = sum(
         (model.constant(name) / thresholds.PRIOR_SD[name]) ** 2 for name in ("skew", "tail")
     )

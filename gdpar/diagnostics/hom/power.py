@@ -24,7 +24,12 @@ def detectable_gap(view: View, tests: int, plan: Plan) -> float:
     null, residuals = view.null, Residuals.of(view.null)
     # Rounded, so that like laws share one calculation.
     shape = round(abs(residuals.law.skew) * 4) / 4, round(min(residuals.law.tail, 0) * 10) / 10
-    rows = null.posterior.membership.sum() * null.sample.spare / len(null.sample) / view.inflation
+    rows = (
+        np.sum(null.posterior.membership @ null.sample.mass)
+        * null.sample.spare
+        / len(null.sample)
+        / view.inflation
+    )
     level = plan.fail_level / tests * (1 - thresholds.DIP_SHARE)
     critical = special.chdtri(1, level) / 2 * bartlett_factor(null.sample)
     needed = max(critical, thresholds.CLASS_GAIN_PER_ROW.fail * rows)

@@ -19,6 +19,7 @@ from gdpar.diagnostics.null.residuals import Residuals
 from gdpar.diagnostics.populations import Division, describe, labelled
 from gdpar.diagnostics.verdict import not_assessed, strongest, verdict_of
 from gdpar.diagnostics.views import View
+from gdpar.model.families import get_family
 
 
 def hom_record(evidence: Evidence, found: list[tuple[View, Classes, float]], plan: Plan) -> Hom:
@@ -60,7 +61,9 @@ def _alarm(evidence: Evidence, view: View, classes: Classes, record: Hom) -> Hom
     names, slopes = [f"class {k + 1}" for k in range(len(order))], _own_slopes(model)
     changed = (view.slope,) if view.slope is not None else () if view.of_units else slopes
     membership = chances * np.maximum(ordinary, 0.01)
-    division = Division(names, membership, changed, view.of_units, _widening(model)[order])
+    division = Division(
+        names, membership, changed, view.of_units, _widening(model, evidence, view)[order]
+    )
     labels = chances.argmax(axis=0)
     column, gaps = (
         explaining_column(table, labels),
@@ -98,20 +101,31 @@ def _own_slopes(model: Model) -> tuple[int, ...]:
     return tuple(np.flatnonzero(differs).tolist())
 
 
-def _widening(model: Model) -> Array:
-    """How much wider each class's reference is than if memberships were known: by the outer product
-    of the mixture's scores, against the information that labels would give."""
-    scores, information = model.family.derivatives(model.sample.outcome.value, model.params)
-    names = [name for name in scores if name not in ("tail", *model.sample.background)]
+def _widening(model: Model, evidence: Evidence, view: View) -> Array:
+    """How much wider each class's reference is than if memberships were known. It is a mean that
+    they weight, and they move with the mixture's constants: the delta method for two steps."""
+    y, classes, mass = model.sample.outcome.value, slice(model.classes), model.sample.mass
+    membership = model.posterior.membership[classes] * mass
+    deviation = y - model.posterior.centre[classes]
+    if (family := get_family(evidence.family)).discrete and not view.of_units:
+        own = evidence.take(model.sample.rows)  # the references are means of the counts themselves
+        mean = np.broadcast_to(family.mean(own.params), len(own))
+        deviation = own.y - np.outer(membership @ own.y / (membership @ mean), mean)
+    deviation -= np.average(deviation, 1, membership, keepdims=True)
+    scores = model.family.derivatives(y, model.params)[0]
+    names = [name for name in scores if name not in model.sample.background]
     by_row = np.array([scores[name] for name in names])
-    totals = {frozenset(pair): np.sum(values) for pair, values in information.items()}
-    known = np.array([[totals.get(frozenset((a, b)), 0.0) for a in names] for b in names])
-    references = np.array([np.isin(names, ["mu", f"gap{k}"]) for k in range(model.classes)], float)
-    observed, complete = (
-        np.sum(references @ np.linalg.pinv(m, hermitian=True) * references, axis=1)
-        for m in (by_row @ by_row.T, known)
+
+    def slope(name: str) -> Array:
+        moved = model.family.posterior(y, model.params | {name: model.params[name] + 1e-5})
+        return np.asarray(np.sum(moved.membership[classes] * mass * deviation, axis=1) / 1e-5)
+
+    information = (by_row * mass) @ by_row.T + np.diag(list(map(model.prior, names)))
+    through = np.column_stack(list(map(slope, names))) @ np.linalg.solve(information, by_row * mass)
+    found = np.sum((membership * deviation + through) ** 2, axis=1)
+    return np.asarray(
+        np.sqrt(np.maximum(found / np.sum(membership * mass * deviation**2, axis=1), 1))
     )
-    return np.asarray(np.sqrt(np.maximum(observed / complete, 1)))
 
 
 def _silhouette(model: Model) -> float:

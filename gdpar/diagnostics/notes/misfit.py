@@ -59,7 +59,7 @@ def _stands_out(effect: Array, information: Array | float, edf: float) -> bool:
 
 
 def _mean(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[Note]:
-    sample, root = model.sample, np.sqrt(residuals.weight)
+    sample, root = model.sample, np.sqrt(residuals.weight * model.sample.mass)
     terms = model.of_kind("mu", "curvature", "interaction", "link")
     # A flexible model has bends and interactions already; the battery needed them for itself.
     if sample.flexible or not terms:
@@ -93,7 +93,9 @@ def _spread(evidence: Evidence, model: Model) -> Iterator[Note]:
         if term.kind == "spread with mean":
             text = "The spread changes with the mean: try another family."
         elif term.kind == "spread over time":
-            text = "The spread changes over time: intervals are too narrow in the noisy period."
+            text = (
+                "The spread changes over time: a formula for it in terms of time would follow that."
+            )
         else:
             variable, column = (
                 quoted(term.variables[0]),
@@ -112,8 +114,14 @@ def _dependence(model: Model, residuals: Residuals, units: Units | None) -> Iter
     sample = model.sample
     if units and units.slopes:
         terms = words.listed(sample.names[slopes.column] for slopes in units.slopes)
-        text = f"Units differ in their slopes of {terms}, so those standard errors are too small."
+        text = f"Units differ in their slopes of {terms}. The coefficient is their mean."
         yield Note(kind="slopes", text=text)
+    if units and (terms := words.listed(sample.names[j] for j in units.confounded(10 * CLEAR))):
+        text = (
+            f"Units' effects go with their own mean of {terms}, so the slope is not the one within "
+            "units: add that mean as a covariate."
+        )
+        yield Note(kind="within", text=text)
     if sample.time is None or units:
         return
     clipped = np.clip(residuals.scores, -3, 3)
@@ -122,5 +130,5 @@ def _dependence(model: Model, residuals: Residuals, units: Units | None) -> Iter
         cause = "Rows of one time move together"
         if inflation.serial < 10 * CLEAR:
             cause = f"Neighbouring times are correlated ({inflation.correlation:.2f})"
-        wider = f"the reference's interval should be {np.sqrt(inflation.factor):.1f} times as wide"
-        yield Note(kind="serial", text=f"{cause}. The tests allow for it, but {wider}.")
+        text = f"{cause}. The tests allow for it, and so do robust intervals."
+        yield Note(kind="serial", text=text)

@@ -14,7 +14,6 @@ from gdpar.diagnostics.null.residuals import Residuals
 from gdpar.model.families import get_family
 
 MOST_SCALE_POINTS = 11
-WITH_DISPERSION = {"poisson": "negbin", "zip": "zinb", "hurdle_poisson": "hurdle_negbin"}
 
 
 def outcome_notes(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[Note]:
@@ -74,8 +73,8 @@ def _counts(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[
         return
     ratio = np.mean((residuals.scale / np.exp(outcome.log_spread) / outcome.claimed) ** 2)
     score = family.derivatives(y, evidence.params)[0]["mu"]
-    pearson = np.minimum(score**2 / family.weight(evidence.params), 25).mean()
-    wide = min(ratio, pearson) > max(1.2, 1 + 5 / np.sqrt(len(y)))
+    pearson = evidence.table.average(np.minimum(score**2 / family.weight(evidence.params), 25))
+    wide = min(ratio, pearson) > max(1.2, 1 + 5 / np.sqrt(evidence.table.total))
     if family.link == "log" and "zero" not in family.parameters:
         zeros = np.sum(y[model.sample.rows] == 0)
         shares = dict(zip(model.sample.background, model.posterior.background))
@@ -88,13 +87,11 @@ def _counts(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[
             better = "'zinb' or 'hurdle_negbin'" if dispersed else "'zip' or 'hurdle_poisson'"
             yield Note(kind="zeros", text=f"Zeros follow a rule of their own: use family={better}.")
             return
-    if wide and "shape" not in family.parameters and evidence.table.unit is None:
-        fix = "its standard errors are too small"
-        if family.name in WITH_DISPERSION:
-            fix = f"use family='{WITH_DISPERSION[family.name]}'"
-        yield Note(
-            kind="overdispersion", text=f"The variance is {ratio:.1f} times the family's: {fix}."
+    if wide and family.overdispersed and evidence.table.unit is None:
+        text = (
+            f"The variance is {ratio:.1f} times the family's: use family='{family.overdispersed}'."
         )
+        yield Note(kind="overdispersion", text=text)
 
 
 def _shape(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[Note]:

@@ -3,12 +3,13 @@
 from gdpar.core import words
 from gdpar.core.plan import Plan
 from gdpar.core.records import Clos, Condition, Hom, Note, Reg, Verdict
+from gdpar.core.table import Table
 from gdpar.diagnostics.attribution import Reading
 from gdpar.diagnostics.null.model import Model
 
 
 def scope_notes(
-    hom: Hom, reg: Reg, clos: Clos, readings: list[Reading], null: Model, plan: Plan
+    hom: Hom, reg: Reg, clos: Clos, readings: list[Reading], null: Model, table: Table, plan: Plan
 ) -> list[Note]:
     def without_size(condition: Condition) -> bool:
         clear = condition.pvalue is not None and condition.pvalue <= plan.fail_level
@@ -24,7 +25,12 @@ def scope_notes(
     if without_size(clos):
         lead = clos.profile[0].covariate
         texts["lean"] = f"The extremes differ somewhat in {lead}, but form no separate subgroup."
-    if len(null.sample) < len(rows.whole):
+    if table.size > max(len(table), plan.max_rows):
+        texts["subsample"] = (
+            f"The tests used an even sample of the {table.size:,} individuals that the weights "
+            "count; the references and all labels use every row."
+        )
+    elif len(null.sample) < len(rows.whole):
         texts["subsample"] = (
             f"Misfit, classes and the tail were studied on {len(null.sample):,} random rows; the "
             "scan over time, the references and all labels use every row."

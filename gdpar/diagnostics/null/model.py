@@ -99,7 +99,7 @@ class Model:
     def _is_background(self, name: str) -> bool:
         return name in self.sample.background
 
-    def _prior(self, name: str) -> float:
+    def prior(self, name: str) -> float:
         """The penalty on a parameter's constant."""
         kind = "background" if self._is_background(name) else name.rstrip("0123456789")
         if kind in ("skew", "tail") and self.sample.unit is not None:
@@ -132,7 +132,7 @@ class Model:
         keys: list[tuple[Key, int]] = []
         for name in self.family.parameters:
             terms, at = self.terms.get(name, []), 0
-            ridges.append(Ridge(name, REFERENCE, self._prior(name)))
+            ridges.append(Ridge(name, REFERENCE, self.prior(name)))
             keys.append(((name, None), 1))
             for term in terms:
                 width = term.on(sample).shape[1]
@@ -145,6 +145,8 @@ class Model:
         if labels is not None:
             fixed["known"] = np.where(labels[:, None] == np.arange(self.components), 0.0, RARE)
         y = sample.outcome.value
+        if sample.weight is not None:
+            weights = sample.mass if weights is None else sample.mass * weights
         likelihood = Likelihood(self.family, y, predictors, fixed, weights, sample.unit, ridges)
         start, penalty = (
             np.concatenate([known.get(key, np.zeros(width)) for key, width in keys])
@@ -167,7 +169,7 @@ class Model:
             chosen[place] = own is not None and own.ridge is None
         occam = _log_shrinkage(found, integrated) + (self.gamma - 1) * _log_shrinkage(found, chosen)
         posterior = self.family.posterior(y, likelihood.params(found.state, found.unit_effects))
-        score = posterior.loglik.sum() + (occam - found.penalty @ found.state**2) / 2
+        score = sample.mass @ posterior.loglik + (occam - found.penalty @ found.state**2) / 2
         fitted = replace(fitted, score=float(np.nan_to_num(score, nan=-np.inf)))
         if labels is None:
             fitted.__dict__["posterior"] = posterior

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from gdpar.core.arrays import Array, renumber, standardise
+from gdpar.core.arrays import Array, effective, renumber, standardise
 from gdpar.core.evidence import Evidence
+from gdpar.core.plan import Plan
 from gdpar.core.table import Coded
 from gdpar.core.times import elapsed
 from gdpar.diagnostics import thresholds
@@ -14,7 +16,11 @@ from gdpar.diagnostics.null.covariates import Covariates
 from gdpar.diagnostics.null.outcome import Outcome
 from gdpar.model.families import get_family
 from gdpar.model.families.zeros import ZeroModified
+from gdpar.model.problem import multipliers
 from gdpar.stats.ranks import normal_scores
+
+UNCOUNTED = 1e-9
+"""The weight of a row that a sample of individuals missed."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +46,36 @@ class Sample:
     unit: Array | None = None
     at: Array | None = None
     """Where each row lies in the period, from 0 to 1."""
+    weight: Array | None = None
+    """Each row's share of the population, up to a factor."""
+    time_terms: Array = field(default_factory=lambda: np.empty(0, bool))
+    """Which of the user's columns are terms of time itself."""
     designs: dict[object, Array] = field(default_factory=dict, init=False)
     """The columns that have been built on these rows, by term."""
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @cached_property
+    def mass(self) -> Array:
+        """How many independent individuals each row is worth."""
+        return np.ones(len(self)) if self.weight is None else effective(self.weight)
+
+    def mean(self, values: Array) -> Any:
+        """Over the population, along the last axis."""
+        return values @ self.mass / self.mass.sum()
+
+    @cached_property
+    def representative(self) -> Array:
+        """Rows thinned to equal weights, for the statistics that cannot take any."""
+        return np.diff(np.floor(np.cumsum(self.mass / self.mass.max()) + 0.5), prepend=0) > 0
+
+    @cached_property
+    def counted(self) -> "Sample":
+        """Without the rows that are only there to be labelled."""
+        if self.weight is None or self.weight.min() > UNCOUNTED:
+            return self
+        return replace(self.take(np.flatnonzero(self.weight > UNCOUNTED)), weight=None)
 
     @property
     def plain(self) -> Array:
@@ -73,22 +104,20 @@ class Sample:
             time=None if self.time is None else self.time[rows],
             clock=None if self.clock is None else self.clock[rows],
             at=None if self.at is None else self.at[rows],
+            weight=None if self.weight is None else self.weight[rows],
             unit=None if self.unit is None else renumber(self.unit[rows])[1],
         )
 
     def at_most(self, limit: int, seed: int) -> "Sample":
         """A random part of about `limit` rows, in whole units where there are enough of them."""
+        if self.counted is not self:
+            return self.counted.at_most(limit, seed)
         if len(self) <= limit:
             return self
         rng = np.random.default_rng(seed)
         if self.unit is not None and (units := self.unit.max() + 1) * limit > 100 * len(self):
             return self.take(np.flatnonzero((rng.random(units) < limit / len(self))[self.unit]))
         return self.take(np.sort(rng.choice(len(self), limit, replace=False)))
-
-    @cached_property
-    def time_terms(self) -> Array:
-        """Which of the user's columns are terms of time itself."""
-        return follow_time(self.x, np.asarray(self.time))
 
     @cached_property
     def background(self) -> dict[str, Array]:
@@ -104,17 +133,23 @@ class Sample:
         }
 
     @classmethod
-    def of(cls, evidence: Evidence) -> "Sample":
-        """A zero-modified family's zeros are left out: they are a coordinate of their own."""
-        family, rows, time = (
-            get_family(evidence.family),
-            np.arange(len(evidence)),
-            evidence.table.time,
-        )
-        codes = time.codes if time else None
-        if isinstance(family, ZeroModified):
-            rows = np.flatnonzero(evidence.y > 0)
-            evidence, codes = evidence.take(rows), None if codes is None else codes[rows]
+    def of(cls, evidence: Evidence, most_drawn: int = Plan().max_rows) -> "Sample":
+        """Rows with frequency weights give their individuals, or an even sample of very many.
+        Separated rows are left out, and so are a zero-modified family's zeros, which are a
+        coordinate of their own."""
+        family, time, timed = get_family(evidence.family), evidence.table.time, evidence.time_terms
+        rows, missed = evidence.table.individuals(most_drawn)
+        weight = multipliers(evidence.table, family)
+        if evidence.table.counts is not None:
+            weight = np.repeat([1, UNCOUNTED], [len(rows), len(missed)]) if len(missed) else None
+        elif weight is not None:
+            weight = np.maximum(weight / weight.max(), 2 * UNCOUNTED)
+        rows = np.append(rows, missed)
+        shown = telling(evidence)[rows]
+        rows, weight = rows[shown], None if weight is None else weight[shown]
+        codes = time.codes[rows] if time else None
+        if evidence.table.counts is not None or not shown.all():
+            evidence = evidence.take(rows)
         terms, unit = evidence.regressors, evidence.table.unit
         plain = terms.penalty == 0
         columns = np.argsort(~plain, kind="stable")
@@ -132,26 +167,23 @@ class Sample:
             None if before is None else before / len(rows),
             unit.codes if unit else None,
             in_period(time)[codes] if time else None,
+            weight,
+            timed[columns],
         )
+
+
+def telling(evidence: Evidence) -> Array:
+    """The rows that can say something about the mean."""
+    rows = np.ones(len(evidence), bool) if evidence.separated is None else ~evidence.separated
+    return (
+        rows & (evidence.y > 0) if isinstance(get_family(evidence.family), ZeroModified) else rows
+    )
 
 
 def in_period(time: Coded) -> Array:
     """Where each time lies between the first and the last, from 0 to 1."""
     since = elapsed(time.labels)[0]
     return np.asarray(since / (since[-1] or 1.0))
-
-
-def follow_time(x: Array, time: Array) -> Array:
-    """Which columns are a trend, a low power of time or a dummy for one stretch of it: those that
-    the time fixes, and that change direction at most twice."""
-
-    def follows(rows: slice, column: Array) -> bool:
-        steps = np.diff(column[rows])
-        moves = np.abs(steps) > 1e-9 * np.abs(column[rows]).max()
-        turns = np.count_nonzero(np.diff(np.sign(steps[moves])))
-        return bool(turns <= 2 and np.diff(time[rows])[moves].all())
-
-    return np.array([follows(slice(200), c) and follows(slice(None), c) for c in x.T], bool)
 
 
 def with_scores(mean: Array) -> Array:

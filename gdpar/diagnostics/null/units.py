@@ -12,7 +12,7 @@ from gdpar.diagnostics.null.covariates import Covariates
 from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.outcome import Outcome
 from gdpar.diagnostics.null.residuals import Residuals
-from gdpar.diagnostics.null.sample import Sample, with_scores
+from gdpar.diagnostics.null.sample import UNCOUNTED, Sample, with_scores
 from gdpar.model.families import FAMILIES, get_family
 
 MOST_SLOPES = 3
@@ -49,6 +49,8 @@ class Units:
         assert unit is not None and solution is not None
         # A contaminated row says next to nothing about its unit.
         weight = residuals.weight * (1 - model.posterior.background[0] + 1e-3)
+        if model.sample.weight is not None:
+            weight = np.where(model.sample.weight > UNCOUNTED, weight, weight * UNCOUNTED)
         reach = 4 * thresholds.OUTLYING * residuals.scale / residuals.retained
         deviation = np.clip(residuals.working, -reach, reach) + solution.unit_effects[unit]
         units = cls(model, unit, deviation, weight, solution.unit_sd**2, [])
@@ -75,6 +77,25 @@ class Units:
         return Slopes(
             column, estimate, information, (q - df) / (information.sum() + 1e-300), pvalue
         )
+
+    def confounded(self, level: float) -> list[int]:
+        """The plain columns whose slope between units differs from that within them, by enough to
+        move the estimate half a standard error (Mundlak, 1978)."""
+        x = self.model.sample.plain
+        means = sum_by(self.unit, x * self.weight[:, None], self.unit.max() + 1)
+        means /= (totals := self._total(self.weight))[:, None]
+        within, root = x - means[self.unit], (self.variance + 1 / totals) ** -0.5
+        between = (means - np.average(means, 0, root**2)) * root[:, None]
+        both = np.flatnonzero((within.std(axis=0) > 1e-6) & (means.std(axis=0) > 1e-6))
+        if not len(both) or len(means) <= x.shape[1] + thresholds.FEWEST["spare"]:
+            return []
+        inside = np.linalg.pinv((within.T * self.weight) @ within, 1e-10)
+        across = np.linalg.pinv(between.T @ between, 1e-10)
+        own = inside @ (within.T @ (self.weight * self.deviation))
+        gap = across @ (between.T @ (root * self._mean(self.deviation))) - own
+        pvalues = special.chdtrc(1, gap[both] ** 2 / (inside + across).diagonal()[both])
+        large = own[both] ** 2 > inside.diagonal()[both] / 4
+        return both[large & (pvalues * len(both) < level)].tolist()
 
     def rows(self) -> Sample:
         """The rows, each less its unit's effects as the unit's other rows predict them. A row's
@@ -161,6 +182,9 @@ class Units:
             Covariates.of_columns(columns, len(known)),
             codes[known],
             with_scores(means(sample.fitted[:, 0])),
+            weight=None
+            if sample.weight is None
+            else means(sample.weight**2) / means(sample.weight),
         )
 
 

@@ -102,7 +102,9 @@ def _followed(observed: Observed, tests: list[Tested], test: Tested, plan: Plan)
     pvalue = max(pvalue, test.by_likelihood(course.deviance))
     # The reciprocal of a Bayes factor is a p-value too, by Markov's inequality.
     odds = float(np.exp(-max(course.lead, 0) / 2))
-    if course.smooth:
+    if observed.scores.mass is not None:
+        pvalue = max(pvalue, odds)  # the course's likelihood knows nothing of a design effect
+    elif course.smooth:
         pvalue = odds
     elif odds < pvalue and not _sorts_units(observed, course):
         pvalue = min(pvalue, max(odds, of_course(observed.levels, test, direction, course, plan)))

@@ -112,6 +112,8 @@ def _inflation(
     unit, weights = scores.whiten.unit, contrast**2
     inflation = over_time(direction * scores.whiten.scores(left), scores.time, plan.alpha, levels)
     uneven = weights @ left**2 / (weights.sum() * np.mean(left**2) + 1e-300)
+    if scores.mass is not None:  # a stretch may lack the heavy rows by chance
+        uneven = max(uneven, np.average(left**2, weights=scores.mass) / (np.mean(left**2) + 1e-300))
     inflation = replace(inflation, factor=inflation.factor * max(uneven, 1.0))
     if unit is None:
         return inflation

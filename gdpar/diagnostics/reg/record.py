@@ -6,13 +6,12 @@ import numpy as np
 
 from gdpar.core import words
 from gdpar.core.arrays import Array, many_valued
-from gdpar.core.evidence import Evidence
+from gdpar.core.evidence import Evidence, follow_time
 from gdpar.core.plan import Plan
 from gdpar.core.records import Break, Drift, Reg, Test, Verdict
 from gdpar.core.table import Coded
 from gdpar.core.traces import WindowTrace
 from gdpar.diagnostics import thresholds
-from gdpar.diagnostics.null.sample import follow_time
 from gdpar.diagnostics.populations import Division, describe, labelled
 from gdpar.diagnostics.reg.check import Regimes, Timeline
 from gdpar.diagnostics.reg.course import Course
@@ -37,11 +36,12 @@ def reg_record(evidence: Evidence, timeline: Timeline | None, plan: Plan, n_jobs
     ]
     starts, probability = _bocpd(timeline)
     windows = window_references(evidence, plan, n_jobs)
+    levels = [t.inflation.factor for t in timeline.tests if t.change.name == "reference, one break"]
     trace = WindowTrace(
         time.labels[time.codes[windows.middle]],
         windows.reference,
-        windows.se,
-        float(evidence.theta.mean()),
+        windows.se * np.sqrt(max(levels, default=1.0)),
+        evidence.reference,
         time.labels[starts],
         probability,
     )
@@ -49,18 +49,9 @@ def reg_record(evidence: Evidence, timeline: Timeline | None, plan: Plan, n_jobs
     record = Reg(verdict=verdict, finding="", pvalue=timeline.pvalue, tests=tests, trace=trace)
     record = record.but(size=timeline.size or None)
     if verdict == Verdict.PASS or timeline.regimes is None:
-        return _passed(evidence, time, timeline, record, plan)
+        return _passed(evidence, timeline, record, plan)
     breaks = _breaks(timeline.regimes.course, time, starts, probability)
     return _alarm(evidence, time, timeline, timeline.regimes, record.but(breaks=breaks))
-
-
-def _time_terms(evidence: Evidence, time: Coded) -> Array:
-    """Which of the user's columns are terms of time: by their course, or as a smooth of it."""
-    terms, frame = evidence.regressors, evidence.covariate_frame.select_dtypes("number")
-    timed = frame.columns[follow_time(frame.to_numpy(float), time.codes)]
-    smooths = tuple(f"s({name}{end}" for name in timed for end in "),")
-    named = np.array([name.replace("`", "").startswith(smooths) for name in terms.names], bool)
-    return np.asarray(follow_time(terms.x, time.codes) | named)
 
 
 def has_level_for_each_time(evidence: Evidence) -> bool:
@@ -77,10 +68,10 @@ def _obstacle(evidence: Evidence, time: Coded) -> str:
     return "too few rows or events to divide"
 
 
-def _passed(evidence: Evidence, time: Coded, timeline: Timeline, record: Reg, plan: Plan) -> Reg:
+def _passed(evidence: Evidence, timeline: Timeline, record: Reg, plan: Plan) -> Reg:
     """What the scans would have found, in whatever the user's own time terms leave free."""
     single = {test.change.name: test for test in timeline.tests}
-    timed = _time_terms(evidence, time).any()
+    timed = evidence.time_terms.any()
     for name, what, scope in (
         ("reference, one break", "shift", " beyond the model's own time terms" * bool(timed)),
         ("one slope, one break", "change in a slope", "; the model's time terms fix the level"),
@@ -103,7 +94,7 @@ def _alarm(
     record = record.but(pattern=course.pattern)
     if len(regimes.changed) == 1 or course.drift:
         series, path = course.series, course.path
-        if _time_terms(evidence, time).any():
+        if evidence.time_terms.any():
             # Beyond the user's own time terms, like the window references that it is drawn over.
             path = path - series.cross @ (series.cross.T @ path) / series.information
         path = record.trace.pooled + scale * (path - np.average(path, weights=series.rows))
@@ -143,8 +134,7 @@ def _divided(evidence: Evidence, time: Coded, regimes: Regimes, record: Reg) -> 
 
 def unsupported(evidence: Evidence, labels: Array) -> Array:
     """The columns at whose pooled mean some regime's reference would be an extrapolation."""
-    terms, time = evidence.regressors, evidence.table.time
-    assert time is not None
+    terms = evidence.regressors
     order = np.argsort(labels, kind="stable")
     x, starts = terms.x[order], np.flatnonzero(np.diff(labels[order], prepend=-1))
     outside = ((np.minimum.reduceat(x, starts) > 0) | (np.maximum.reduceat(x, starts) < 0)).any(
@@ -152,7 +142,7 @@ def unsupported(evidence: Evidence, labels: Array) -> Array:
     )
     outside &= np.array([many_valued(column) for column in x.T], bool)
     names = np.array(terms.names, object)
-    return np.isin(names, names[outside | _time_terms(evidence, time)])
+    return np.isin(names, names[outside | evidence.time_terms])
 
 
 def _bocpd(timeline: Timeline) -> tuple[Array, Array]:

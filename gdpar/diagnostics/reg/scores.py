@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from gdpar.core.arrays import Array
+from gdpar.core.arrays import Array, effective
 from gdpar.diagnostics import thresholds
 from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.residuals import Residuals
@@ -45,10 +45,15 @@ class Observed:
         """The residual standard deviation, in the units of the coefficients."""
         return float(self._residuals.law.spread / np.sqrt(self._residuals.weight.mean()))
 
+    @property
+    def _root_mass(self) -> Array:
+        """Weights leave the scores unequally noisy, which the tests' robust variance allows for."""
+        return np.asarray(np.sqrt(self.model.sample.mass / self.model.sample.mass.mean()))
+
     @cached_property
     def whiten(self) -> Whitening:
         assert self.model.solution is not None
-        root = np.sqrt(self._residuals.weight)
+        root = np.sqrt(self._residuals.weight) * self._root_mass
         return Whitening(root, self.model.sample.unit, self.model.solution.unit_sd)
 
     @cached_property
@@ -70,7 +75,7 @@ class Observed:
             spread * np.sqrt(np.mean((own.scale / spread) ** 2)), thresholds.WHOLE_SPREAD
         )
         retained = 1.0 if model.sample.outcome.measured else own.retained
-        return replace(self.whiten, root=np.sqrt(retained) / spread)
+        return replace(self.whiten, root=np.sqrt(retained) * self._root_mass / spread)
 
     @cached_property
     def scores(self) -> Scores:
@@ -81,7 +86,7 @@ class Observed:
             found = model.family.posterior(model.sample.outcome.value, pooled)
         # Each row counts toward a component by its chance of belonging.
         scores = np.sum(found.chances * np.clip(found.terms.normal_score, -reach, reach), axis=0)
-        bounded = scores / np.sqrt(self._residuals.retained) / self.whiten.root
+        bounded = scores / np.sqrt(self._residuals.retained) * self._root_mass / self.whiten.root
         return self._regression(bounded, self.whiten)
 
     @cached_property
@@ -110,9 +115,9 @@ class Observed:
             values += model.solution.unit_effects[sample.unit]
         ridge = np.concatenate([[0.0], *(model.penalty["mu", term] for term in self.terms)])
         shortest = thresholds.SHORTEST_REGIME
-        fewest = max(
-            int(min(shortest / self._residuals.retained.mean(), len(values) / 3)), shortest
-        )
+        # Unequal weights leave a few rows with most of a short stretch's variance.
+        worth = self._residuals.retained.mean() * effective(sample.mass**2).mean()
+        fewest = max(int(min(shortest / worth, len(values) / 3)), shortest)
         return Scores(
             whiten(values),
             self.x,
@@ -122,6 +127,7 @@ class Observed:
             sample.time,
             np.asarray(sample.at),
             fewest,
+            None if sample.weight is None else sample.mass,
         )
 
     @cached_property
@@ -141,6 +147,7 @@ def observe(model: Model, whole: Sample) -> Observed | None:
     unless those come from a random part of many rows and are known well enough as they are."""
     if whole.time is None:
         return None
+    whole = whole.counted
     learned_here = model.sample is whole
     model = (model if whole.unit is not None else model.pruned()).refitted_on(whole)
     kept = (term for term in model.terms["mu"] if learned_here or term.ridge is not None)

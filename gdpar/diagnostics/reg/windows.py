@@ -10,6 +10,7 @@ from gdpar.core.evidence import Evidence
 from gdpar.core.plan import Plan
 from gdpar.diagnostics.populations import likelihood_of
 from gdpar.model.families import get_family
+from gdpar.model.problem import multipliers
 from gdpar.model.solver import Likelihood, solve
 
 
@@ -40,17 +41,14 @@ def window_references(evidence: Evidence, plan: Plan, n_jobs: int = 1) -> Window
     edges, span = window_edges(evidence.table.time.codes, plan.windows)
     start, stop = edges[:-span], edges[span:]
     terms = evidence.regressors
-    if plan.window_refit == "full":
-        spans = map(slice, start, stop)
-        models = (likelihood_of(evidence, rows, terms.x[rows], terms.penalty) for rows in spans)
-        reference, se = np.transpose(Parallel(n_jobs)(delayed(_refit)(model) for model in models))
-        return Windows(start, stop, reference, se)
     family, n = get_family(evidence.family), len(evidence)
     params = evidence.params
     if evidence.unit_effects is not None:
         params = params | {"mu": params["mu"] + evidence.unit_effects}
     score = family.derivatives(evidence.y, params)[0]["mu"]
     weight, plain = np.broadcast_to(family.weight(params), n), terms.penalty == 0
+    if (multiplier := multipliers(evidence.table, family)) is not None:
+        score, weight = score * multiplier, weight * multiplier
     pulls, grams = [], []
     for rows in map(slice, edges[:-1], edges[1:]):
         x = np.column_stack([np.ones(rows.stop - rows.start), terms.x[rows][:, plain]])
@@ -60,11 +58,18 @@ def window_references(evidence: Evidence, plan: Plan, n_jobs: int = 1) -> Window
         sum(np.array(v)[k : len(v) - span + 1 + k] for k in range(span)) for v in (pulls, grams)
     )
     # One row's worth of ridge holds a slope that a window cannot see at its pooled value.
-    covariance = np.linalg.inv(gram + weight.mean() * np.diag(np.arange(1 + plain.sum()) > 0))
-    step = np.einsum("wj,wj->w", covariance[:, 0], pull)
-    return Windows(start, stop, evidence.theta.mean() + step, np.sqrt(covariance[:, 0, 0]))
+    prior = weight.sum() / evidence.table.size * np.diag(np.arange(1 + plain.sum()) > 0)
+    covariance = np.linalg.inv(gram + prior)
+    reference = evidence.reference + np.einsum("wj,wj->w", covariance[:, 0], pull)
+    if plan.window_refit == "full":
+        spans = map(slice, start, stop)
+        models = (likelihood_of(evidence, rows, terms.x[rows], terms.penalty) for rows in spans)
+        reference = np.array(Parallel(n_jobs)(delayed(_refit)(model) for model in models))
+    counts = 1.0 if evidence.table.counts is None else evidence.table.counts
+    dispersion = np.sum(score**2 / counts) / weight.sum()
+    return Windows(start, stop, reference, np.sqrt(dispersion * covariance[:, 0, 0]))
 
 
-def _refit(model: Likelihood) -> tuple[float, float]:
+def _refit(model: Likelihood) -> float:
     fit = solve(model)
-    return (np.nan, np.nan) if fit.trouble else (fit.state[0], np.sqrt(fit.covariance[0, 0]))
+    return np.nan if fit.trouble else float(fit.state[0])

@@ -16,6 +16,7 @@ FAMILIES: dict[str, Family] = {
         continuous.StudentT(),
         continuous.LogNormal(),
         counts.Binomial(),
+        counts.BetaBinomial(),
         counts.NegativeBinomial(),
         zeros.ZeroInflatedPoisson(),
         zeros.ZeroInflatedNegativeBinomial(),

@@ -52,6 +52,8 @@ class Density(ABC):
     """The parameter that scales the mean's information, and the power at which it does."""
     dispersion_factors_out: ClassVar[bool] = False
     """Whether the mean's estimate is the same at any dispersion."""
+    scoring_can_cycle: ClassVar[bool] = False
+    """Whether far outcomes hold so much more than the expected information that steps overshoot."""
     bounds: ClassVar[dict[str, tuple[float, float]]] = {}
     """Limits for parameters whose estimate may lie at infinity."""
 
@@ -87,22 +89,37 @@ class Density(ABC):
         return {}
 
     def derivatives(self, y: Array, p: Params) -> tuple[Params, Information]:
-        """Each row's scores and information, by central differences unless a family knows them."""
-        step = 1e-3
+        """Each row's scores and information. A family may give the information's expectation."""
+        return self.observed(y, p)
 
-        def at(**moves: int) -> Any:
-            return self.logpdf(y, p | {name: p[name] + step * by for name, by in moves.items()})
+    def observed(self, y: Array, p: Params) -> tuple[Params, Information]:
+        """Each row's scores and observed information."""
+        return by_differences(lambda moved: self.logpdf(y, moved), p, self.parameters)
 
-        centre, scores, bends, information = at(), {}, {}, {}
-        for name in self.parameters:
-            up, down = at(**{name: 1}), at(**{name: -1})
-            scores[name] = (up - down) / (2 * step)
-            bends[name] = up + down - 2 * centre
-            information[name, name] = -bends[name] / step**2
-        for a, b in combinations(self.parameters, 2):
-            both = at(**{a: 1, b: 1}) + at(**{a: -1, b: -1}) - 2 * centre
-            information[a, b] = (bends[a] + bends[b] - both) / (2 * step**2)
-        return scores, information
+    def missing(self, y: Array, p: Params, jacobians: Any) -> Any:
+        """By how much the rows' information overstates the whole likelihood's, as a matrix."""
+        return 0.0
+
+
+def by_differences(
+    function: Callable[[Params], Any], p: Params, names: list[str]
+) -> tuple[Params, Information]:
+    """A function's first derivatives, and minus its second, by central differences."""
+    step = 1e-3
+
+    def at(**moves: int) -> Any:
+        return function(p | {name: p[name] + step * by for name, by in moves.items()})
+
+    centre, scores, bends, information = at(), {}, {}, {}
+    for name in names:
+        up, down = at(**{name: 1}), at(**{name: -1})
+        scores[name] = (up - down) / (2 * step)
+        bends[name] = up + down - 2 * centre
+        information[name, name] = -bends[name] / step**2
+    for a, b in combinations(names, 2):
+        both = at(**{a: 1, b: 1}) + at(**{a: -1, b: -1}) - 2 * centre
+        information[a, b] = (bends[a] + bends[b] - both) / (2 * step**2)
+    return scores, information
 
 
 class Family(Density):
@@ -110,6 +127,9 @@ class Family(Density):
 
     support: ClassVar[str]
     """The outcome's range, in words."""
+    has_trials: ClassVar[bool] = False
+    overdispersed: ClassVar[str | None] = None
+    """The family that adds a dispersion to this one, and keeps its mean."""
 
     @abstractmethod
     def cdf(self, y: Any, p: Params) -> Any: ...

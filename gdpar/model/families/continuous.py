@@ -124,6 +124,7 @@ class Gamma(Family):
     links: ClassVar = {"mu": "log", "shape": "log"}
     support = "positive numbers"
     dispersion = ("shape", 1.0)
+    scoring_can_cycle = True
     dispersion_factors_out = True
 
     def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:
@@ -153,8 +154,20 @@ class Gamma(Family):
             "mu": shape * excess,
             "shape": shape * (p["shape"] - special.digamma(shape) + log_ratio - excess),
         }
-        bend = np.maximum(shape * (shape * special.polygamma(1, shape) - 1), 0.5)
+        bend = np.maximum(shape * (shape * special.zeta(2, shape) - 1), 0.5)
         return scores, {("mu", "mu"): shape, ("shape", "shape"): bend}
+
+    def observed(self, y: Array, p: Params) -> tuple[Params, Information]:
+        scores, expected = self.derivatives(y, p)
+        return scores, {
+            ("mu", "mu"): expected["mu", "mu"] + scores["mu"],
+            ("mu", "shape"): -scores["mu"],
+            ("shape", "shape"): expected["shape", "shape"] - scores["shape"],
+        }
+
+
+def beta_shapes(p: Params, ops: Ops = NUMPY) -> tuple[Any, Any]:
+    return ops.exp(p["phi"] - ops.softplus(-p["mu"])), ops.exp(p["phi"] - ops.softplus(p["mu"]))
 
 
 class Beta(Family):
@@ -163,23 +176,19 @@ class Beta(Family):
     support = "shares strictly between 0 and 1"
     dispersion = ("phi", 1.0)
 
-    @staticmethod
-    def _shapes(p: Params, ops: Ops = NUMPY) -> tuple[Any, Any]:
-        return ops.exp(p["phi"] - ops.softplus(-p["mu"])), ops.exp(p["phi"] - ops.softplus(p["mu"]))
-
     def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:
-        a, b = self._shapes(p, ops)
+        a, b = beta_shapes(p, ops)
         height = ops.lgamma(ops.exp(p["phi"])) - ops.lgamma(a) - ops.lgamma(b)
         return height + (a - 1) * ops.log(y) + (b - 1) * ops.log1p(-y)
 
     def cdf(self, y: Any, p: Params) -> Any:
-        return special.betainc(*self._shapes(p), y)
+        return special.betainc(*beta_shapes(p), y)
 
     def sample(self, p: Params, rng: np.random.Generator) -> Array:
-        return np.asarray(np.clip(rng.beta(*self._shapes(p)), 1e-12, 1 - 1e-12))
+        return np.asarray(np.clip(rng.beta(*beta_shapes(p)), 1e-12, 1 - 1e-12))
 
     def weight(self, p: Params) -> Any:
-        a, b = self._shapes(p)
+        a, b = beta_shapes(p)
         return (a * b / (a + b)) ** 2 * (special.polygamma(1, a) + special.polygamma(1, b))
 
     def contains(self, y: Array, p: Params) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from gdpar.core.arrays import Array, Params
-from gdpar.model.families.base import NUMPY, Family, Ops
+from gdpar.model.families.base import NUMPY, Family, Information, Ops, by_differences
 from gdpar.model.families.counts import NegativeBinomial, Poisson
 
 
@@ -23,9 +23,20 @@ class ZeroModified(Family):
         return -ops.softplus(p["zero"])
 
     def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:
+        return ops.where(y > 0, self.count.logpdf(y, p, ops), 0.0) + self._rest(y, p, ops)
+
+    def _rest(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:
+        """The log probability of a zero, and of any other count less the plain family's."""
         scale = self.log_scale(p, ops)
-        positive = scale + ops.log(-ops.expm1(self.count.log_zero(p, ops)))
-        return ops.where(y > 0, scale + self.count.logpdf(y, p, ops), ops.log(-ops.expm1(positive)))
+        positive = scale + ops.log(-ops.expm1(self.count.log_zero(p, ops) - 1e-300))
+        return ops.where(y > 0, scale, ops.log(1e-300 - ops.expm1(positive)))
+
+    def observed(self, y: Array, p: Params) -> tuple[Params, Information]:
+        scores, information = by_differences(lambda p: self._rest(y, p), p, self.parameters)
+        plain_scores, plain_information = self.count.observed(y, p)
+        scores |= {k: scores[k] + (y > 0) * value for k, value in plain_scores.items()}
+        information |= {k: information[k] + (y > 0) * v for k, v in plain_information.items()}
+        return scores, information
 
     def cdf(self, y: Any, p: Params) -> Any:
         return 1 - np.exp(self.log_scale(p)) * (1 - self.count.cdf(y, p))
@@ -59,6 +70,7 @@ class Hurdle(ZeroModified):
 
 class ZeroInflatedPoisson(ZeroModified):
     name = "zip"
+    overdispersed = "zinb"
     count = Poisson()
     links: ClassVar = Poisson.links | {"zero": "logit"}
 
@@ -71,6 +83,7 @@ class ZeroInflatedNegativeBinomial(ZeroModified):
 
 class HurdlePoisson(Hurdle, ZeroInflatedPoisson):
     name = "hurdle_poisson"
+    overdispersed = "hurdle_negbin"
 
 
 class HurdleNegativeBinomial(Hurdle, ZeroInflatedNegativeBinomial):

@@ -33,4 +33,4 @@ def _rests_on_the_prior(problem: Problem, start: Start) -> bool:
     """Under separation only the prior keeps a term finite. Pooling does so for a group."""
     runaway = start.solution.runaway
     pooled = problem.groups > 1 and (runaway < problem.groups).all()
-    return start.solution.trouble == "separation" and not pooled
+    return start.solution.trouble == "separation" and not (pooled or start.convergence.converged)

@@ -3,7 +3,6 @@
 import warnings
 from collections import OrderedDict
 from dataclasses import fields, is_dataclass, replace
-from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ import pytensor.tensor as pt
 from pytensor.graph import ancestors
 
 from gdpar.core.arrays import Array
+from gdpar.core.threads import SETTINGS
 from gdpar.model.families.base import Ops
 from gdpar.model.predictor import Modulation
 from gdpar.model.solver import Likelihood
@@ -23,7 +23,6 @@ from gdpar.paths.progress import progress
 
 MOST_KEPT = 32
 _compiled: OrderedDict[str, Any] = OrderedDict()
-_lock = Lock()  # PyTensor's settings are global
 
 
 def compiled(posterior: Posterior, show_progress: bool) -> Any:
@@ -31,7 +30,7 @@ def compiled(posterior: Posterior, show_progress: bool) -> Any:
     packer = _Packer()
     with np.printoptions(threshold=MAX_COLUMNS):
         structure = repr(packer.pack(posterior))
-    with _lock:
+    with SETTINGS:
         if structure not in _compiled:
             with progress("Compiling the model", show_progress):
                 _compiled[structure] = _compile(posterior)

@@ -85,7 +85,8 @@ class SumsOfSquares:
     @classmethod
     def of(cls, model: Likelihood, state: Array, local: Equations) -> "SumsOfSquares":
         residuals = get_family(model.family.name).quantile_residuals(model.y, model.params(state))
-        rows, squares = np.array(len(residuals), float), np.array(residuals @ residuals)
+        weights = np.ones(len(residuals)) if model.weights is None else model.weights
+        rows, squares = np.array(weights.sum()), np.array(weights @ residuals**2)
         return cls(state, rows, squares, local.gradient[:-1], local.information[:-1, :-1])
 
     def loglik(self, state: Any, effects: Any, ops: Ops) -> Any:

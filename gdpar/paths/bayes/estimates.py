@@ -6,6 +6,7 @@ import numpy as np
 
 from gdpar.core.arrays import Array
 from gdpar.paths.linear import LinearEstimates
+from gdpar.stats.influence import root_of
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,16 @@ class Draws:
 
 @dataclass(frozen=True, kw_only=True)
 class BayesEstimates(LinearEstimates):
-    """The state is the posterior median, and the covariance the posterior's."""
+    """The state is the posterior median, and the covariance the posterior's or a robust one."""
 
     draws: Draws
+
+    def carried(self, covariance: Array) -> Array:
+        """The posterior is stretched as the sandwich stretches the likelihood (Shaby, 2014)."""
+        root = root_of(covariance)
+        inverse = np.linalg.inv(root)
+        values, vectors = np.linalg.eigh(inverse @ self.covariance @ inverse.T)
+        return np.asarray(root @ (vectors * np.sqrt(np.abs(values)) @ vectors.T) @ inverse)
 
 
 def joint_median(draws: Array) -> Array:

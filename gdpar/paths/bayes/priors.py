@@ -53,7 +53,7 @@ def unknowns(
         builder.add_references(name, predictor, model.slices[name].start)
         if predictor.x.shape[1]:
             builder.add_coefficients(name, predictor, model.slices[name])
-    if problem.table.unit:
+    if problem.unit:
         builder.add_pool("unit sd", "unit", slice(0), start.solution.unit_sd, builder.spread("mu"))
     for name in builder.given.keys() - set(builder.names):
         raise unknown("prior", name, builder.names)

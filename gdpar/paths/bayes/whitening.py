@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gdpar.core.arrays import Array
-from gdpar.model.normal_equations import Equations, Jacobian
+from gdpar.model.normal_equations import Equations
 from gdpar.model.solver import Likelihood, Solution
 from gdpar.paths.bayes.priors import Free, Pool
 
@@ -92,11 +92,7 @@ def curvature(model: Likelihood, solution: Solution) -> Equations:
     if model.weights is not None:
         scores = {name: model.weights * value for name, value in scores.items()}
         information = {pair: model.weights * value for pair, value in information.items()}
-    jacobians = {
-        name: Jacobian(*p.slopes(solution.state[model.slices[name]]), p.group, p.groups)
-        for name, p in model.predictors.items()
-    }
-    return Equations.of(jacobians, scores, information, model.unit, {})
+    return Equations.of(model.jacobians(solution.state), scores, information, model.unit, {})
 
 
 def whiten(local: Equations, solution: Solution, free: list[Free], pools: list[Pool]) -> Whitening:

@@ -29,7 +29,9 @@ def fit(
     rng = np.random.default_rng(seed)
     task, networks = prepare(problem, start, terms, options, rng)
     trained = train(task, networks, options, rng)
-    networks = [net.centred(problem.rows.x[net.parameter]) for net in trained.networks]
+    networks = [
+        net.centred(problem.rows.x[net.parameter], problem.table.mass) for net in trained.networks
+    ]
 
     def out_of_fold(values: Array) -> Array:
         return np.asarray(np.average(values, axis=0, weights=task.held_out))
@@ -59,10 +61,7 @@ def fit(
 
 
 def _refit(problem: Problem, start: Start, added: dict[str, Array]) -> LinearEstimates:
-    offsets = dict(problem.rows.offsets)
-    for name, values in added.items():
-        offsets[name] = offsets.get(name, 0.0) + values - values.mean()
-    beside = replace(problem, rows=replace(problem.rows, offsets=offsets))
+    beside = problem.beside(added)
     return vcm.fit(beside, vcm.penalised_fit(beside, start.modulations), VcmOptions(), 0)
 
 
@@ -86,4 +85,6 @@ def _less_seed_noise(terms: LinearEstimates, problem: Problem, mu: Array) -> Lin
 def _effects(net: Network, terms: LinearEstimates, problem: Problem) -> Array:
     name = net.parameter
     references = terms.references(problem, name)[0]
-    return partial_effects(net, problem.designs[name], problem.rows.x[name], references)
+    return partial_effects(
+        net, problem.designs[name], problem.rows.x[name], references, problem.table.mass
+    )

@@ -10,7 +10,9 @@ MOST_ROWS = 1_000
 STEP = 0.01
 
 
-def partial_effects(net: Network, design: Design, x: Array, references: Array) -> Array:
+def partial_effects(
+    net: Network, design: Design, x: Array, references: Array, mass: Array | None
+) -> Array:
     """By seed and design column."""
     effects = np.zeros((len(net.weights[0]), x.shape[1]))
     if net.component == "W":
@@ -21,7 +23,8 @@ def partial_effects(net: Network, design: Design, x: Array, references: Array) -
     is_level = ((own == low) | (own == high)).all(axis=0)
     present = ((own == high) & is_level).astype(float)
     rivals = (present.T @ present == 0) & is_level  # the other levels of the same factor
-    sample = own[:: 1 + len(own) // MOST_ROWS]
+    some = slice(None, None, 1 + len(own) // MOST_ROWS)
+    sample, weights = own[some], None if mass is None else mass[some]
     for j, column in enumerate(net.columns):
         down, up = sample.copy(), sample.copy()
         if is_level[j]:  # this level against the baseline
@@ -30,7 +33,7 @@ def partial_effects(net: Network, design: Design, x: Array, references: Array) -
         else:
             up[:, j] += STEP
             down[:, j] -= STEP
-        change = (net.output(up) - net.output(down)).mean(axis=(1, 2))
+        change = np.average((net.output(up) - net.output(down))[..., 0], 1, weights)
         effects[:, column] = change / (up[0, j] - down[0, j])
     return effects
 

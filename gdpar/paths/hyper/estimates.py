@@ -1,6 +1,7 @@
 """The fitted networks beside the formula's own terms. They predict with NumPy alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -27,6 +28,22 @@ class HyperEstimates:
     @property
     def units(self) -> UnitEffects | None:
         return self.terms.units
+
+    def beyond_terms(self, problem: Problem) -> Params:
+        theta = self.terms.theta(problem, problem.rows)
+        return {
+            net.parameter: self.held_out[net.parameter] - theta[net.parameter]
+            for net in self.networks
+        }
+
+    def carried(self, covariance: Array) -> Array:
+        return self.terms.carried(covariance)
+
+    def with_covariance(self, covariance: Array) -> Self:
+        return replace(self, terms=self.terms.with_covariance(covariance))
+
+    def mean_along(self, problem: Problem, rows: Rows, direction: Array) -> Array:
+        return self.terms.mean_along(problem, rows, direction)
 
     def theta(self, problem: Problem, rows: Rows) -> Params:
         added = by_parameter(self.networks, departures(self.networks, self.terms, problem, rows))

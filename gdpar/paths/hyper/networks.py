@@ -73,12 +73,12 @@ class Network:
         chunks = (slice(first, first + CHUNK) for first in range(0, len(design), CHUNK))
         return np.hstack([self.departure(design[at][:, self.columns], driver[at]) for at in chunks])
 
-    def centred(self, design: Array) -> "Network":
+    def centred(self, design: Array, mass: Array | None) -> "Network":
         """With a mean of exactly zero over these rows. W has one already, as x is centred."""
         if self.component == "W":
             return self
         bare = replace(self, centre=0.0).on_rows(design, np.ones(len(design)))
-        return replace(self, centre=bare.mean(axis=1, keepdims=True))
+        return replace(self, centre=np.average(bare, 1, mass, keepdims=True))
 
 
 def untrained(

@@ -6,7 +6,7 @@ import numpy as np
 
 from gdpar.core.arrays import Array, Params
 from gdpar.model.problem import Problem
-from gdpar.model.solver import Likelihood, Ridge, solve
+from gdpar.model.solver import Likelihood, solve
 from gdpar.paths.base import Start
 from gdpar.paths.folds import assign_folds
 from gdpar.paths.hyper.networks import Network, untrained
@@ -31,7 +31,18 @@ class Task:
     """Each row's reference in the penalised fit."""
     spreads: dict[str, float]
     held_out: Array
-    """By seed and row."""
+    """By seed and row: the share of the row's individuals that is held out."""
+
+
+def _shares(problem: Problem, rng: np.random.Generator) -> Array:
+    """By fold and row. The individuals of one row are spread over the folds, like any others."""
+    table = problem.table
+    if table.counts is not None and (table.unit is None or len(table.unit) < FOLDS):
+        return np.asarray(
+            rng.multinomial(table.counts.astype(int), [1 / FOLDS] * FOLDS).T / table.counts
+        )
+    folds = assign_folds(table, FOLDS, rng)
+    return np.asarray(1.0 * (np.arange(folds.max() + 1)[:, None] == folds))
 
 
 def prepare(
@@ -43,19 +54,18 @@ def prepare(
 ) -> tuple[Task, list[Network]]:
     """Give each seed a fold to hold out, and the formula's terms fitted without that fold."""
     model, solution, rows = problem.likelihood(start.modulations), start.solution, problem.rows
-    folds = assign_folds(problem.table, FOLDS, rng)
-    held = [Ridge(r.parameter, r.columns, solution.penalty[model.columns(r)]) for r in model.ridges]
+    folds = _shares(problem, rng)
     # The held-out units are strangers, so the networks learn with unit effects left in the noise.
-    model = replace(model, unit=None, ridges=held)
+    model = replace(model.holding(solution.penalty), unit=None)
 
     def solved(model: Likelihood, state: Array) -> Array:
         found = solve(model, state)
         return state if found.trouble else found.state
 
-    state = solved(model, solution.state) if problem.table.unit else solution.state
+    state = solved(model, solution.state) if problem.unit else solution.state
     whole, fits = model.params(state), []
-    for fold in range(folds.max() + 1):
-        weights = np.where(folds == fold, HELD_OUT_WEIGHT, 1.0)
+    for held in folds:
+        weights = 1 - held * (1 - HELD_OUT_WEIGHT)
         weights *= 1.0 if model.weights is None else model.weights
         fits.append(model.params(solved(replace(model, weights=weights), state)))
     own_fold = np.arange(options.seeds) % len(fits)
@@ -69,5 +79,5 @@ def prepare(
     spreads["mu"] = noise if problem.family.link == "identity" else min(noise, 1.0)
     references = {name: terms.own_references(problem, rows, name) for name in problem.designs}
     moves = {name: baseline[name] - whole[name] for name in problem.designs}
-    task = Task(problem, baseline, moves, references, spreads, own_fold[:, None] == folds)
+    task = Task(problem, baseline, moves, references, spreads, folds[own_fold])
     return task, untrained(problem, start.modulations, options.hidden, spreads, options.seeds, rng)

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from gdpar.core.arrays import Array
+from gdpar.core.arrays import Array, spread_over
 from gdpar.core.errors import InputError
+from gdpar.core.threads import SETTINGS
 from gdpar.model.families.base import Ops
 from gdpar.paths.hyper.networks import Network
 from gdpar.paths.hyper.task import Task
@@ -22,6 +23,7 @@ OPS = Ops(
 )
 CHECK_EVERY = 25
 MOST_CHECKED = 4_000  # held-out rows a seed
+MOST_DRAWN = 200_000  # of the individuals that frequency weights stand for
 SMALLEST_GAIN = 1e-3  # in log score a row; less than this does not extend the training
 
 
@@ -40,7 +42,7 @@ def train(
 ) -> Trained:
     if not networks:
         return Trained([], 0, 0.0)
-    with _torch_state(), progress("Training the networks", options.progress) as advance:
+    with SETTINGS, _torch_state(), progress("Training the networks", options.progress) as advance:
         learner = _Learner(task, networks, options, rng)
         baseline = learner.held_out_scores()
         best, gains, step, deadline = Trained([], 0, 0.0), baseline * 0, 0, options.patience
@@ -86,8 +88,13 @@ class _Learner:
         self.task, self.options, self.rng = task, options, rng
         self.device = _device(options.device)
         problem, seeds = task.problem, len(task.held_out)
-        self.training = [np.flatnonzero(~held) for held in task.held_out]
-        held = [rng.permutation(np.flatnonzero(held))[:MOST_CHECKED] for held in task.held_out]
+        counts, limit = problem.table.counts, max(problem.rows.n, MOST_DRAWN)
+
+        def individuals(shares: Array) -> Array:
+            return np.flatnonzero(shares) if counts is None else spread_over(shares * counts, limit)
+
+        self.training = [individuals(1 - held) for held in task.held_out]
+        held = [rng.permutation(individuals(held))[:MOST_CHECKED] for held in task.held_out]
         width = max(map(len, held))
         self.checked = self.tensor(np.stack([np.resize(rows, width) for rows in held]), torch.long)
         self.counted = np.arange(width) < np.array([[len(rows)] for rows in held])
@@ -95,7 +102,7 @@ class _Learner:
         self.y = self.tensor(problem.y)
         self.fixed = {name: self.tensor(value) for name, value in problem.rows.fixed.items()}
         self.baseline = {name: self.tensor(value) for name, value in task.baseline.items()}
-        weights = problem.weights
+        weights = problem.weights if counts is None else None
         self.weights = None if weights is None else self.tensor(weights / weights.mean())
         self.inputs = [
             (
@@ -117,7 +124,7 @@ class _Learner:
             [self.flat],
             options.learning_rate,
             betas=(0.9, 0.99),
-            weight_decay=options.weight_decay * 1000 / max(problem.rows.n, 300),
+            weight_decay=options.weight_decay * 1000 / max(problem.table.total, 300),
             fused=True,
         )
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from gdpar.core.errors import unknown
 from gdpar.core.records import Panel
+from gdpar.core.threads import SETTINGS
 from gdpar.render import phrases
 from gdpar.render.plots import conditions, model, regimes
 from gdpar.render.plots.style import HEIGHT, WIDTH, Plot, wrapped
@@ -33,8 +34,11 @@ def available(panel: Panel) -> list[str]:
 
 
 def plot(panel: Panel, which: str = "overview", titled: bool = True) -> Plot:
-    if which == "overview":
-        return _overview(panel)
+    with SETTINGS:  # another thread's HTML report draws under settings of its own
+        return _overview(panel) if which == "overview" else _single(panel, which, titled)
+
+
+def _single(panel: Panel, which: str, titled: bool) -> Plot:
     if not isinstance(which, str) or which not in DRAW:
         raise unknown("plot", which, ["overview", *DRAW])
     sizes = {

@@ -10,9 +10,10 @@ from nulls import evidence_of, null_of
 from scenarios import Case, frame, mean
 from scipy import stats
 
+from gdpar.core.evidence import follow_time
 from gdpar.diagnostics.null import model
 from gdpar.diagnostics.null.residuals import Residuals
-from gdpar.diagnostics.null.sample import Sample, follow_time
+from gdpar.diagnostics.null.sample import Sample
 from gdpar.diagnostics.null.units import Units
 
 

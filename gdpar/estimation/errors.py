@@ -1,0 +1,84 @@
+"""Robust errors for any path's estimates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from gdpar.core.arrays import Array
+from gdpar.core.evidence import Regressors, time_terms
+from gdpar.model.problem import Problem
+from gdpar.model.quadrature import usable
+from gdpar.model.robust import Dependence, robust_covariance
+from gdpar.paths import vcm
+from gdpar.paths.base import Estimates, Start
+
+
+@dataclass(frozen=True)
+class Errors:
+    """What goes with the robust covariance that the estimates hold."""
+
+    df: Array
+    """Of each entry of the state."""
+    references: dict[str, tuple[Array, Array]]
+    """By parameter, the standard errors and degrees of freedom of its references. They take in the
+    sampling of the covariates, since a reference is a population's mean."""
+    by: tuple[str, ...]
+    """Which of "unit" and "time" the errors allow for dependence in."""
+    unit_sd: Array | None
+    """The covariance of the units' sd with the state, and then its variance."""
+
+
+def with_robust_errors(
+    problem: Problem, start: Start, estimates: Estimates, separated: Array | None
+) -> tuple[Estimates, Errors | None]:
+    """The sandwich is that of the penalised fit, beside whatever the path adds to its terms."""
+    beside, solution = problem, start.solution
+    if added := estimates.beyond_terms(problem):
+        beside = problem.beside(added)
+        solution = vcm.penalised_fit(beside, start.modulations).solution
+    if not usable(solution):
+        return estimates, None
+    model, table = beside.likelihood(start.modulations), problem.table
+    mass = np.ones(len(table)) if table.mass is None else table.mass
+    mass = mass if separated is None else mass * ~separated
+    means = [(_sampled_delta(problem, estimates, name, mass), mass) for name in problem.designs]
+    found = robust_covariance(model, solution, Dependence.of(table), means)
+    size = len(solution.state)
+    carry = linalg.block_diag(estimates.carried(solution.covariance), np.eye(len(found.df) - size))
+    covariance, references = carry @ found.matrix @ carry.T, {}
+    for mean, name in enumerate(problem.designs, len(found.df) - len(means)):
+        own = model.slices[name].start + np.arange(problem.groups)
+        given, sampling = covariance[own, own], covariance[mean, mean]
+        variance = np.maximum(given + sampling + 2 * covariance[own, mean], 0)
+        # The two parts come from the same rows, but are all but independent.
+        df = (given + sampling) ** 2 / (given**2 / found.df[own] + sampling**2 / found.df[mean])
+        references[name] = (
+            np.sqrt(variance),
+            np.minimum(df, np.maximum(found.df[own], found.df[mean])),
+        )
+    unit_sd = None
+    if solution.marginal:  # the sign of its coefficient is arbitrary
+        unit_sd = covariance[size, : size + 1].copy()
+        unit_sd[:-1] *= np.sign(solution.marginal[1].state[-1])
+    errors = Errors(found.df[:size], references, found.by, unit_sd)
+    return estimates.with_covariance(covariance[:size, :size]), errors
+
+
+def row_delta(problem: Problem, estimates: Estimates, parameter: str, theta: Array) -> Array:
+    """Each fitted row's theta less its own group's reference."""
+    references = estimates.references(problem, parameter)[0]
+    own = references[0] if problem.rows.group is None else references[problem.rows.group]
+    return np.broadcast_to(theta - own, problem.rows.n)
+
+
+def _sampled_delta(problem: Problem, estimates: Estimates, parameter: str, mass: Array) -> Array:
+    """Delta about its mean, without the terms of time: the period is given, and was not drawn."""
+    delta = row_delta(
+        problem, estimates, parameter, estimates.theta(problem, problem.rows)[parameter]
+    )
+    design, x = problem.designs[parameter], problem.rows.x[parameter]
+    terms = Regressors(x, design.names, design.scale, design.penalised)
+    timed = time_terms(terms, problem.table, problem.formula.covariates.names) & (design.kind == 0)
+    delta = delta - x[:, timed] @ estimates.coefficients(problem, parameter)[0][timed]
+    return np.asarray(delta - np.average(delta, weights=mass))
