@@ -1,10 +1,11 @@
 """The consequence of a finding: each population's reference in the user's own model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from gdpar.core.arrays import Array, mean_by, renumber, take
 from gdpar.core.evidence import Evidence
@@ -15,10 +16,11 @@ from gdpar.model.families import get_family
 from gdpar.model.predictor import Predictor
 from gdpar.model.problem import multipliers, random_units
 from gdpar.model.robust import Dependence, of_means, robust_covariance
-from gdpar.model.solver import Likelihood, Ridge
+from gdpar.model.solver import Control, Likelihood, Ridge, solve
 from gdpar.stats.intervals import Marginals, pooled_df
 
 MOST_COEFFICIENTS = 6
+EM_STEPS, MOST_REFINED = 6, 20_000
 
 
 def likelihood_of(
@@ -65,6 +67,45 @@ class Division:
     """Which of the user's columns stand at each population's own mean, and not the pooled one."""
     within: Array | None = None
     """Further columns, for what changes within the populations. They too stand at own means."""
+
+
+def in_own_family(evidence: Evidence, chances: Array, prior: Array) -> Array:
+    """Memberships of classes of counts, refined by EM in the user's family with a dispersion. The
+    battery's latent scale only approximates a count's law, which would bias the references."""
+    family = get_family(evidence.family)
+    wider, terms = get_family(family.overdispersed or family.name), evidence.regressors
+    some = np.arange(0, len(evidence), 1 + len(evidence) // MOST_REFINED)
+    label, rows = np.repeat(np.arange(len(chances)), len(some)), np.tile(some, len(chances))
+    params = dict.fromkeys(wider.parameters, 0.0) | evidence.params
+    model = likelihood_of(
+        replace(evidence, family=wider.name, params=params),
+        rows,
+        terms.x[rows],
+        terms.penalty,
+        label,
+    )
+    own, state = 1.0 if model.weights is None else model.weights, None
+    for _ in range(EM_STEPS):
+        fit = solve(
+            replace(model, weights=own * chances[label, rows]),
+            state,
+            control=Control(tolerance=1e-2),
+        )
+        if fit.trouble:
+            break
+        state, k = fit.state, len(chances)
+        mu = terms.x @ state[k : k + terms.x.shape[1]] + (
+            0.0 if evidence.offset is None else evidence.offset
+        )
+        rest = {
+            name: params[name] - np.mean(take(params, rows)[name]) + state[model.slices[name].start]
+            for name in wider.parameters[1:]
+        }
+        joint = [
+            wider.logpdf(evidence.y, params | rest | {"mu": mu + level}) for level in state[:k]
+        ]
+        chances = special.softmax(np.log(prior + 1e-300) + joint, axis=0)
+    return chances
 
 
 def describe(evidence: Evidence, division: Division) -> list[Population]:

@@ -155,7 +155,8 @@ class Prediction:
             with_mu, own = self._sd_covariance()
             variance = variance + 2 * by_sd * slopes[0] * with_mu + by_sd**2 * own
         reach = critical_value(self._df(), level) * np.sqrt(np.maximum(variance, 0))
-        return trials * inverse(centre - reach), trials * inverse(centre + reach)
+        with np.errstate(over="ignore"):  # an infinite limit is a true one
+            return trials * inverse(centre - reach), trials * inverse(centre + reach)
 
     def _sd_covariance(self) -> tuple[Any, float]:
         """Of the units' sd with each row's "mu", and its own variance."""

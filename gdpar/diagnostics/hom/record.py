@@ -16,7 +16,7 @@ from gdpar.diagnostics.hom.explain import explaining_column
 from gdpar.diagnostics.hom.power import detectable_gap
 from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.residuals import Residuals
-from gdpar.diagnostics.populations import Division, describe, labelled
+from gdpar.diagnostics.populations import Division, describe, in_own_family, labelled
 from gdpar.diagnostics.verdict import not_assessed, strongest, verdict_of
 from gdpar.diagnostics.views import View
 from gdpar.model.families import get_family
@@ -60,6 +60,8 @@ def _alarm(evidence: Evidence, view: View, classes: Classes, record: Hom) -> Hom
     ordinary = view.by_row(found.membership[order].sum(axis=0), 0.0)
     names, slopes = [f"class {k + 1}" for k in range(len(order))], _own_slopes(model)
     changed = (view.slope,) if view.slope is not None else () if view.of_units else slopes
+    if get_family(evidence.family).discrete and not table.unit and not changed:
+        chances = in_own_family(evidence, chances, view.by_row(found.prior[order], 1.0))
     membership = chances * np.maximum(ordinary, 0.01)
     division = Division(
         names, membership, changed, view.of_units, _widening(model, evidence, view)[order]

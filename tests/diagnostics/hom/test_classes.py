@@ -57,3 +57,15 @@ def test_what_it_would_detect_comes_from_the_data(rng):
     gap = fit_case(gaussian_case(rng, frame(rng, 100)), 0).report.hom.detectable
     cases = (gaussian_case(rng, frame(rng, 100), gap * rng.integers(0, 2, 100)) for _ in range(30))
     assert np.mean([fit_case(case, 0).report.hom.verdict == "fail" for case in cases]) > 0.6
+
+
+def test_the_references_of_classes_of_counts_are_covered():
+    found = [
+        fit_case(make_case("count_classes", seed), 0).report.hom.populations for seed in range(12)
+    ]
+    errors = [
+        (part.reference.estimate - truth) / part.reference.se
+        for parts in found
+        for part, truth in zip(parts, (1.2, 2.7), strict=True)
+    ]
+    assert 0.6 < np.sqrt(np.mean(np.square(errors))) < 1.3
