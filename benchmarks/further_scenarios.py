@@ -455,6 +455,50 @@ def foreign_units(rng):
     return gaussian_case(rng, d, 0.6 * rng.normal(size=200)[d.id] + 5.0 * z, options=UNITS, truth=z)
 
 
+# ---- censored outcomes, amounts with zeros, and overdispersed successes
+
+
+def survival(rng, d, extra):
+    """About a third are censored. `extra` shortens the log time by so many sd."""
+    time = np.exp(0.4 * mean(d) - 0.64 * extra) * rng.weibull(2, len(d))
+    end = np.exp(1.4 - 0.64 * np.mean(extra) + rng.normal(0, 1.2, len(d)))
+    data = d.assign(y=np.minimum(time, end), seen=time <= end)
+    return Case(data, "y | event(seen) ~ x1 + x2 + x3", "weibull")
+
+
+def floored(rng, d, extra):
+    y = np.maximum(mean(d) + extra + noise(rng, d), 1)
+    return Case(d.assign(y=y), "y | limits(lower=1) ~ x1 + x2 + x3")
+
+
+def claims(rng, d, extra):
+    expected = np.exp(log_rate(d) + 0.7 * extra)
+    y = rng.gamma(rng.poisson(2 * np.sqrt(expected)), np.sqrt(expected) / 2)
+    return Case(d.assign(y=y), family="tweedie")
+
+
+def successes(rng, d, extra):
+    share = expit(log_rate(d) - 2.5 + 0.55 * extra)
+    y = rng.binomial(50, rng.beta(30 * share, 30 * (1 - share)))
+    return Case(d.assign(y=y), "y | trials(50) ~ x1 + x2 + x3", "beta_binomial")
+
+
+VIOLATIONS = {
+    "valid": ("as_modelled", lambda rng, d: np.zeros(len(d))),
+    "HOM": ("in_classes", lambda rng, d: 4.5 * (rng.random(len(d)) < 0.4)),
+    "REG": ("with_a_shift", lambda rng, d: 0.7 * after(d, 0.6)),
+    "CLOS": ("with_a_subgroup", lambda rng, d: 6.0 * foreign(rng, d, 0.04, "x2", 1.5)),
+}
+for outcome in (survival, floored, claims, successes):
+    for kind, (name, extra) in VIOLATIONS.items():
+
+        def make(rng, outcome=outcome, extra=extra):
+            return outcome(rng, d := frame(rng), extra(rng, d))
+
+        make.__name__ = f"{outcome.__name__}_{name}"
+        scenario(kind)(make)
+
+
 # ---- weights
 
 

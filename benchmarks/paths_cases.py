@@ -31,6 +31,9 @@ def outcome(family, theta, rng):
         "student_t": lambda: theta + 0.7 * rng.standard_t(4, n),
         "lognormal": lambda: rng.lognormal(theta, 0.7),
         "gamma": lambda: rng.gamma(3, mean / 3),
+        "weibull": lambda: mean * rng.weibull(2, n),
+        # A variance of 2 mean ** 1.5.
+        "tweedie": lambda: rng.gamma(rng.poisson(np.sqrt(mean)), np.sqrt(mean)),
         "beta": lambda: rng.beta(20 * share, 20 * (1 - share)),
         "bernoulli": lambda: rng.binomial(1, share),
         "binomial": lambda: rng.binomial(8, share),

@@ -115,7 +115,7 @@ def time_terms(terms: Regressors, table: Table, covariates: list[str]) -> Array:
         return found
     frame = table.frame[covariates].select_dtypes("number")
     timed = frame.columns[follow_time(frame.to_numpy(float), table.time.codes)]
-    smooths = tuple(f"s({name}{end}" for name in timed for end in "),")
+    smooths = tuple(start + name + end for name in timed for start in ("s(", "te(") for end in "),")
     return found | np.array([name.replace("`", "").startswith(smooths) for name in terms.names])
 
 

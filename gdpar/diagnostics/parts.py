@@ -47,7 +47,12 @@ def _pull_of_strays(evidence: Evidence, rows_of: list[Array]) -> Array:
     """What to add to each group's reference so that it suits the group's bulk. A few wild rows
     move a fitted reference, and among all rows that would look like a break or a class."""
     family = get_family(evidence.family)
-    if family.discrete or evidence.table.mass is not None:
+    if (
+        family.discrete
+        or family.has_zeros
+        or "censored" in evidence.params
+        or evidence.table.mass is not None
+    ):
         return np.zeros(len(rows_of))
     residual = family.linked(evidence.y, evidence.params) - evidence.params["mu"]
     centres = [

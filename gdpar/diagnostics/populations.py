@@ -47,7 +47,7 @@ def likelihood_of(
     ridges = [Ridge("mu", slice(0, x.shape[1]), penalty + faint)] if x.shape[1] else []
     if (own := multipliers(evidence.table, family)) is not None:
         weights = own[rows] * (1 if weights is None else weights)
-    fixed = {"trials": np.broadcast_to(params["trials"], len(y))} if "trials" in params else {}
+    fixed = {k: np.broadcast_to(v, len(y)) for k, v in params.items() if k not in family.parameters}
     return Likelihood(family, y, predictors, fixed, weights, unit, ridges)
 
 

@@ -144,6 +144,15 @@ def _sides(a: Fitted, b: Fitted) -> tuple[_Side, _Side]:
     for pair in zip(*(side.outcomes for side in sides)):
         if len({outcome.problem.family.discrete for outcome in pair}) > 1:
             raise InputError("A discrete family's log score cannot be set against a density's.")
+        kinds = (
+            [o.problem.formula.censoring for o in pair],
+            [o.problem.family.has_zeros for o in pair],
+        )
+        if any(first != second for first, second in kinds):
+            raise InputError(
+                "The log scores differ in kind: censor both fits alike, and give both a "
+                "chance of zero or neither."
+            )
         for record in (outcome.estimates.convergence for outcome in pair):
             if not record.converged:
                 raise InputError(f"A fit that failed cannot be compared: {record.finding}.")

@@ -52,9 +52,7 @@ def hold_out(outcome: FittedOutcome, spec: Spec, held: Array, shares: Array) -> 
     mixture, weights = _blurred(family, rows.params(estimates.theta(rest, rows)), variance)
     with np.errstate(all="ignore"):  # a refit that did not converge is reported as such
         log_score = special.logsumexp([family.logpdf(y, p) for p in mixture], 0, weights[:, None])
-        level = weights @ np.array([family.cdf(y, p) for p in mixture])
-    if family.discrete:
-        level = level - shares * np.exp(log_score)
+        level = weights @ np.array([family.level(y, p, 1 - shares) for p in mixture])
     return HeldOut(log_score, level, estimates.convergence.converged)
 
 

@@ -1,15 +1,20 @@
 """The fitted curve of each smooth term, for plotting."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from gdpar.core import words
 from gdpar.core.arrays import Array
 from gdpar.core.table import Table
 from gdpar.core.traces import Curve
 from gdpar.estimation.fitted import Fitted
-from gdpar.model.design import Block, Design, Smooth
+from gdpar.estimation.tables import prefix_of
+from gdpar.model.design import Block, Design
+from gdpar.model.smooths import Smooth
+from gdpar.model.syntax import terms_of
 from gdpar.model.terms import Terms
 
 POINTS = 100
@@ -20,15 +25,57 @@ def curves(fitted: Fitted) -> list[Curve]:
     found = []
     for name, (outcome, parameter) in fitted.coordinates.items():
         design = outcome.problem.designs[parameter]
-        for block, smooth in design.smooths:
-            coefficients = outcome.coefficients(parameter)
-            at, rows = _design_along(design, block, smooth, fitted.table)
-            curve = coefficients.combined(rows)
-            term = design.names[block.columns.start]
-            label = term if name == "mu" else f"{name}: {term}"
-            variable = smooth.variable.text.strip("`")
-            found.append(Curve(label, variable, at, curve.estimate, *curve.limits()))
+        coefficients = outcome.coefficients(parameter)
+        for term, smooth, at, rows in _drawn(design, fitted.table):
+            curve, variable = coefficients.combined(rows), smooth.variable.text.strip("`")
+            found.append(
+                Curve(prefix_of(name) + term, variable, at, curve.estimate, *curve.limits())
+            )
     return found
+
+
+def _drawn(design: Design, table: Table) -> Iterator[tuple[str, Smooth, Array, Array]]:
+    """Each curve's name and smooth, its grid, and the design on that."""
+    tensors: dict[object, list[tuple[Block, Smooth]]] = {}
+    for block, smooth in design.smooths:
+        if smooth.across:
+            tensors.setdefault((block.component, smooth.term), []).append((block, smooth))
+        else:
+            yield (
+                design.names[block.columns.start],
+                smooth,
+                *_design_along(design, block, smooth, table),
+            )
+    for parts in tensors.values():
+        yield from _slices(design, parts, table)
+
+
+def _slices(
+    design: Design, parts: list[tuple[Block, Smooth]], table: Table
+) -> Iterator[tuple[str, Smooth, Array, Array]]:
+    """A tensor product about its mean, along its first variable at three values of its second."""
+    block, smooth = parts[0]
+    assert smooth.across is not None
+    (plain, terms), term = design.plain_of(block), smooth.term
+    first, second = smooth.variable.apply(table), smooth.across[0].apply(table)
+
+    def columns(first: Array, second: Array) -> Array:
+        rows = np.zeros((len(first), len(design.centre)))
+        for own, part in parts:
+            rows[:, own.columns] = part.products(first, second)
+        for line, values in zip(term.lines, (first, second)):
+            if (factors := terms_of(line)[1]) in terms.factors:
+                rows[:, plain.start + terms.factors.index(factors)] = values
+        return np.asarray(rows / design.scale)
+
+    some = slice(None, None, 1 + len(first) // 5000)
+    grid = np.linspace(first.min(), first.max(), POINTS)
+    mean = np.average(
+        columns(first[some], second[some]), 0, None if table.mass is None else table.mass[some]
+    )
+    for value in np.quantile(second, [0.1, 0.5, 0.9]):
+        label = f"{term.label} at {term.second} = {words.number(value)}"
+        yield label, smooth, grid, columns(grid, np.full(POINTS, value)) - mean
 
 
 def _design_along(
@@ -36,6 +83,7 @@ def _design_along(
 ) -> tuple[Array, Array]:
     """An even grid over the smooth's variable, and the columns of that smooth alone on it."""
     values = smooth.variable.apply(table)
+    values = values % smooth.term.period if smooth.term.period else values
     grid = np.linspace(values.min(), values.max(), POINTS)
     rows = np.zeros((POINTS, len(design.centre)))
     smooth.spline.fill(rows[:, block.columns], grid)

@@ -45,10 +45,15 @@ def loglik(outcome: FittedOutcome) -> float:
     if not outcome.is_usable:
         return np.nan
     if units:
-        marginal = quadrature.integrated(
-            model, np.mean(units.se**2) * (problem.family.link != "identity")
+        unit = (
+            float(np.mean(problem.family.weight(params))) ** -0.5
+            if problem.family.link == "identity"
+            else 1.0
         )
-        return float(marginal.family.logpdf(model.y, params | {quadrature.SD: units.sd}).sum())
+        marginal = quadrature.integrated(model, np.mean(units.se**2) / unit**2, unit)
+        return float(
+            marginal.family.logpdf(model.y, params | {quadrature.SD: units.sd / unit}).sum()
+        )
     name = (problem.family.dispersion or ("mu",))[0]
 
     def shifted(by: float) -> float:

@@ -39,6 +39,7 @@ class FittedOutcome:
     """The entries of the state that have no finite estimate."""
     separated: Array | None
     """The rows whose outcomes those predict perfectly, if the others can be fitted."""
+    centred_by_group: bool = True
 
     @cached_property
     def theta(self) -> Params:

@@ -10,6 +10,7 @@ from gdpar.core.plan import Plan
 from gdpar.core.settings import Settings
 from gdpar.core.table import Table, as_frame, clean, kind_of_weights
 from gdpar.model.expressions import Variables
+from gdpar.model.families.censored import Censored
 from gdpar.model.formula import OutcomeFormula, check_names, parse
 from gdpar.model.terms import check_side
 from gdpar.paths.options import OPTIONS
@@ -50,7 +51,14 @@ class Spec:
 
     @property
     def outcomes(self) -> list[OutcomeFormula]:
-        return parse(self.formulas, self.families)
+        outcomes = parse(self.formulas, self.families)
+        for family in (outcome.family for outcome in outcomes):
+            if isinstance(family, Censored) and self.path not in family.family.tails_on:
+                raise InputError(
+                    f"path={self.path!r} cannot differentiate the tails of a {family.name}. Use "
+                    "path='vcm', or a gaussian, lognormal or weibull family."
+                )
+        return outcomes
 
     @property
     def path_options(self) -> Settings:

@@ -1,59 +1,15 @@
 """One parameter's right side as centred, scaled columns that can be rebuilt on new rows."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gdpar.core.arrays import Array, many_valued
-from gdpar.core.columns import is_factor
+from gdpar.core.arrays import Array
 from gdpar.core.errors import IdentifiabilityError
 from gdpar.core.table import Table
-from gdpar.model.formula import Basis, RightSide, SmoothTerm
-from gdpar.model.splines import Spline
-from gdpar.model.syntax import terms_of
+from gdpar.model.formula import Basis, RightSide
+from gdpar.model.smooths import Smooth, smooths_of
 from gdpar.model.terms import Expression, Terms, check_cells
-
-
-@dataclass(frozen=True)
-class Smooth:
-    """The penalised columns of one smooth term, or of one level of its `by` factor."""
-
-    term: SmoothTerm
-    variable: Expression
-    spline: Spline
-    by: Expression | None = None
-    by_scale: float = 1.0
-    level: tuple[str, object] | None = None
-
-    @property
-    def label(self) -> str:
-        return f"{self.term.label}[{self.level[1]}]" if self.level else self.term.label
-
-    @property
-    def lam(self) -> float | None:
-        return self.term.lam
-
-    def holds_line(self, terms: Terms) -> list[bool]:
-        """Which plain columns hold its straight line."""
-        lines = [set(terms_of(line)[1]) for line in self.term.lines]
-        if self.level:  # the levels' own heights are the factor's, and no part of the curves
-            lines = [lines[1], {self.term.variable}]
-        return [set(factors) in lines for factors in terms.factors]
-
-    @property
-    def width(self) -> int:
-        return self.spline.table.shape[1]
-
-    def multiplier(self, table: Table) -> Array | None:
-        if self.level:
-            return np.asarray(table.frame[self.level[0]] == self.level[1], float)
-        return self.by.apply(table) / self.by_scale if self.by else None
-
-    def fill(self, out: Array, table: Table) -> None:
-        self.spline.fill(out, self.variable.apply(table))
-        if (by := self.multiplier(table)) is not None:
-            out *= by[:, None]
 
 
 @dataclass(frozen=True)
@@ -75,19 +31,27 @@ class Design:
     grouped: bool
     centre: Array
     scale: Array
+    group_centres: Array | None = None
+    """Where terms differ by group: each group's columns at the covariates of all rows. They are
+    taken off first, so that a group's reference still stands at those covariates."""
 
     @classmethod
-    def learn(cls, side: RightSide, table: Table, mass: Array | None) -> tuple["Design", Array]:
+    def learn(
+        cls, side: RightSide, table: Table, mass: Array | None, by_group: bool = True
+    ) -> tuple["Design", Array]:
         """The design, and its columns on the fitted rows. They are centred with weights `mass`."""
         blocks: list[Block] = []
         known: dict[str, Array] = {}
-        width = 0
+        width, tied = 0, _group_columns(side, table) if by_group else []
         for name, component in side.components.items():
             shown = {smooth.centred: smooth.variable for smooth in component.smooths if smooth.by}
             terms, known[name] = Terms.learn(component.text, table, shown)
+            if tied:  # a term of the groups alone is their references
+                terms = terms.without(tied)
+                known[name] = terms.apply(table)
             copies = side.basis.size if name == "W" and table.group else 1
             sources: list[tuple[Terms | Smooth, int]] = [(terms, k) for k in range(copies)]
-            sources += [(s, 0) for term in component.smooths for s in _smooths(term, table)]
+            sources += [(s, 0) for term in component.smooths for s in smooths_of(term, table)]
             for source, k in sources:
                 size = source.width if isinstance(source, Smooth) else len(source.names)
                 blocks.append(Block(name, source, slice(width, width + size), k))
@@ -95,6 +59,9 @@ class Design:
         check_cells(len(table), width)
         offsets = [Expression.learn(text, table)[0] for text in side.offsets]
         x, centre, scale = _columns(blocks, table, known), np.zeros(width), np.ones(width)
+        group_centres = _group_centres(blocks, table, tied) if tied else None
+        if group_centres is not None and table.group:
+            x -= group_centres[table.group.codes]
         for block in blocks:
             at = block.columns
             if isinstance(block.source, Smooth):
@@ -103,11 +70,16 @@ class Design:
                 centre[at], scale[at] = _moments(x[:, at], block.source.names, table)
         if mass is not None:
             centre += mass @ (x - centre) / mass.sum()
-        design = cls(blocks, offsets, side.basis, bool(table.group), centre, scale)
+        if group_centres is not None:  # all that centring may add would move the references
+            centre[:] = 0
+        design = cls(blocks, offsets, side.basis, bool(table.group), centre, scale, group_centres)
         return design, design._standardised(x)
 
     def apply(self, table: Table) -> Array:
-        return self._standardised(_columns(self.blocks, table, {}))
+        x = _columns(self.blocks, table, {})
+        if self.group_centres is not None and table.group:
+            x -= self.group_centres[table.group.codes]
+        return self._standardised(x)
 
     def _standardised(self, x: Array) -> Array:
         x -= self.centre
@@ -175,6 +147,23 @@ def _within(component: str, name: str) -> str:
     return name if component == "a" else f"{component}({name})"
 
 
+def _group_columns(side: RightSide, table: Table) -> list[str]:
+    """The columns that make the groups, among those that the terms read."""
+    own = (*table.group.within, table.group.name) if table.group else ()
+    return [name for name in side.covariates.names if name in own]
+
+
+def _group_centres(blocks: list[Block], table: Table, tied: list[str]) -> Array:
+    assert table.group is not None
+    centres = []
+    for row in np.unique(table.group.codes, return_index=True)[1]:
+        own = {name: table.frame[name].array[np.full(len(table), row)] for name in tied}
+        centres.append(
+            table.average(_columns(blocks, replace(table, frame=table.frame.assign(**own)), {}))
+        )
+    return np.array(centres)
+
+
 def _columns(blocks: list[Block], table: Table, known: dict[str, Array]) -> Array:
     """The raw columns. `known` holds plain ones that are evaluated already."""
     x = np.empty((len(table), blocks[-1].columns.stop if blocks else 0), order="F")
@@ -197,30 +186,3 @@ def _moments(x: Array, names: list[str], table: Table) -> tuple[Array, Array]:
         which = ", ".join(name for name, flat in zip(names, constant) if flat)
         raise IdentifiabilityError(f"Constant over all rows, so not estimable: {which}.")
     return x[0] + mean, spread
-
-
-def _smooths(term: SmoothTerm, table: Table) -> list[Smooth]:
-    variable, values = Expression.learn(term.variable, table)
-    if not many_valued(values):
-        raise IdentifiabilityError(f"{term.label} needs at least three distinct values to bend.")
-    mass: Any = 1.0 if table.mass is None else table.mass
-    if term.by is None:
-        return [Smooth(term, variable, Spline.learn(values, term.k, table.mass))]
-    wrapped = term.by.startswith("C(")
-    name = (term.by[2:-1] if wrapped else term.by).strip("`")
-    if name in table.frame and (wrapped or is_factor(table.frame[name])):
-        factor = table.frame[name]
-        return [
-            Smooth(
-                term,
-                variable,
-                Spline.learn(values, term.k, mass * np.asarray(factor == level, float)),
-                level=(name, level),
-            )
-            for level in factor.astype("category").cat.categories
-        ]
-    by, weights = Expression.learn(term.by, table)
-    # A fixed penalty means what it does in pyGAM, where `by` keeps its units.
-    scale = 1.0 if term.lam else float(np.sqrt(table.average(weights**2)))
-    spline = Spline.learn(values, term.k, mass * weights**2)
-    return [Smooth(term, variable, spline, by, scale)]

@@ -166,7 +166,7 @@ def _unbounded(node: ast.AST) -> bool:
 
 
 def _check_function(name: str, expression: str) -> None:
-    if name in ("s", "a", "b", "W", "offset", "trials"):
+    if name in ("s", "te", "a", "b", "W", "offset", "trials", "event", "limits"):
         raise FormulaError(
             f"{name}(...) must stand as a term of its own, not inside {expression!r}. "
             "For a smooth that varies with x, write s(z, by=x)."

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from math import inf
 from typing import Any
 
 from gdpar.core.errors import FormulaError, InputError
@@ -22,9 +23,21 @@ class SmoothTerm:
     lam: float | None = None
     """A fixed penalty on pyGAM's scale; None lets REML choose."""
 
+    period: float | None = None
+    second: str | None = None
+    """The other variable of a tensor product."""
+
     @property
     def label(self) -> str:
-        return f"s({self.variable}, by={self.by})" if self.by else f"s({self.variable})"
+        if self.second:
+            return f"te({self.variable}, {self.second})"
+        period = f", period={self.period:g}" if self.period else ""
+        return f"s({self.variable}{period}{f', by={self.by}' if self.by else ''})"
+
+    @property
+    def width(self) -> int:
+        """The most penalised columns, for each level of a `by` factor."""
+        return self.k**2 - 3 if self.second else self.k - 2
 
     @property
     def centred(self) -> str:
@@ -33,7 +46,11 @@ class SmoothTerm:
     @property
     def lines(self) -> list[str]:
         """The plain terms that hold its straight line."""
-        return [self.by, f"{self.centred}:{self.by}"] if self.by else [self.variable]
+        if self.period:
+            return [self.by] if self.by else []
+        if self.by:
+            return [self.by, f"{self.centred}:{self.by}"]
+        return [self.variable, self.second] if self.second else [self.variable]
 
 
 @dataclass
@@ -71,7 +88,21 @@ class RightSide:
 
     @property
     def covariates(self) -> Variables:
-        return variables_of(component.text for component in self.components.values())
+        parts = self.components.values()
+        cyclic = [smooth.variable for part in parts for smooth in part.smooths if smooth.period]
+        return variables_of([*(part.text for part in parts), *cyclic])
+
+
+@dataclass(frozen=True)
+class Censoring:
+    event: str | None = None
+    """Where this is false, the true outcome lies above the recorded one."""
+    lower: float = -inf
+    upper: float = inf
+
+    @property
+    def variables(self) -> Variables:
+        return variables_of([as_term(self.event)] if self.event else [])
 
 
 @dataclass
@@ -82,6 +113,7 @@ class OutcomeFormula:
     family: Family
     trials: str | None
     sides: dict[str, RightSide]
+    censoring: Censoring | None = None
 
     @property
     def name(self) -> str:
@@ -106,6 +138,7 @@ class OutcomeFormula:
     def variables(self) -> Variables:
         found = variables_of([as_term(self.outcome)])
         found.add(self.inputs)
+        found.add(self.censoring.variables if self.censoring else Variables())
         return found
 
 
@@ -154,9 +187,19 @@ def check_names(formulas: Sequence[str], families: Sequence[str], columns: Itera
 
 def _outcome(left: str, family: Family, right: RightSide) -> OutcomeFormula:
     outcome, *rest = split(left, "|")
-    name, trials = call(rest[0]) if len(rest) == 1 else ("", "")
-    if rest and name != "trials":
-        raise FormulaError(f"Only trials(n) may follow '|', as in 'y | trials(n)'; got {left!r}.")
+    name, inside = call(rest[0]) if len(rest) == 1 else ("", "")
+    if rest and (name not in ("trials", "event", "limits") or not inside):
+        raise FormulaError(
+            f"One of trials(n), event(seen) and limits(lower=0, upper=9) may follow '|'; "
+            f"got {left!r}."
+        )
+    trials, censoring = inside * (name == "trials"), None
+    if name in ("event", "limits"):
+        if not family.tails_on:
+            able = ", ".join(own.name for own in FAMILIES.values() if own.tails_on)
+            raise FormulaError(f"family={family.name!r} cannot be censored. These can: {able}.")
+        family = get_family(f"censored {family.name}")
+        censoring = Censoring(inside) if name == "event" else _limits(rest[0], inside)
     if len(split(outcome, "+")) > 1:
         raise FormulaError(f"Give several outcomes as a list of formulas; a sum is I({outcome}).")
     if family.has_trials != bool(trials):
@@ -164,10 +207,22 @@ def _outcome(left: str, family: Family, right: RightSide) -> OutcomeFormula:
             "'y | trials(n) ~ ...' goes together with family='binomial' or 'beta_binomial'. "
             "For one yes/no outcome a row, use family='bernoulli'."
         )
-    formula = OutcomeFormula(outcome, family, trials or None, {"mu": right})
+    formula = OutcomeFormula(outcome, family, trials or None, {"mu": right}, censoring)
     if formula.name in right.covariates.names:
         raise FormulaError(f"The outcome {formula.name!r} is also on the right of the formula.")
+    for name in censoring.variables.names if censoring else ():
+        if name in right.covariates.names:
+            raise FormulaError(f"{name!r} marks the censoring, so it cannot also be a covariate.")
     return formula
+
+
+def _limits(term: str, inside: str) -> Censoring:
+    unnamed, options = _arguments(term, inside, ("lower", "upper"))
+    limits = _literals(term, options)
+    numbers = all(isinstance(value, int | float) for value in limits.values())
+    if unnamed or not numbers or not limits.get("lower", -inf) < limits.get("upper", inf):
+        raise FormulaError(f"{term} needs lower= or upper=, as numbers in that order.")
+    return Censoring(None, **limits)
 
 
 def _right_side(text: str) -> RightSide:
@@ -188,24 +243,38 @@ def _add_terms(side: RightSide, kind: str, text: str) -> None:
             if options:
                 side.basis = _basis(term, options)
             _add_terms(side, name, " + ".join(parts))
-        elif name == "s" and kind != "W":
+        elif name in ("s", "te") and kind != "W":
             smooths = side.components.setdefault(kind, Component()).smooths
-            if (smooth := _smooth(term, inside)) not in smooths:
+            if (smooth := (_smooth if name == "s" else _tensor)(term, inside)) not in smooths:
                 smooths.append(smooth)
         elif term != "1":
             side.components.setdefault(kind, Component()).plain.append(term)
 
 
 def _smooth(term: str, inside: str) -> SmoothTerm:
-    variables, options = _arguments(term, inside, ("by", "k", "lam"))
+    variables, options = _arguments(term, inside, ("by", "k", "lam", "period"))
     by = options.pop("by", None)
     settings = _literals(term, options)
     k, lam = settings.get("k", SmoothTerm.k), settings.get("lam", 1.0)
     if len(variables) != 1:
-        raise FormulaError(f"{term} must smooth one variable. For two, write s(z, by=x).")
+        raise FormulaError(
+            f"{term} must smooth one variable. For two, write te(x, z) or s(z, by=x)."
+        )
     if not (isinstance(k, int) and 4 <= k <= 200 and isinstance(lam, int | float) and lam > 0):
         raise FormulaError(f"In {term}, k must be from 4 to 200 and lam above 0.")
+    if "period" in settings and not (
+        isinstance(period := settings["period"], int | float) and 0 < period < inf
+    ):
+        raise FormulaError(f"In {term}, period must be a number above 0.")
     return SmoothTerm(as_term(variables[0]), by and as_term(by), **settings)
+
+
+def _tensor(term: str, inside: str) -> SmoothTerm:
+    variables, options = _arguments(term, inside, ("k",))
+    k = _literals(term, options).get("k", 8)
+    if len(set(variables)) != 2 or len(variables) != 2 or not (isinstance(k, int) and 4 <= k <= 30):
+        raise FormulaError(f"{term} must have two variables, and any k from 4 to 30.")
+    return SmoothTerm(as_term(variables[0]), k=k, second=as_term(variables[1]))
 
 
 def _basis(term: str, options: dict[str, str]) -> Basis:

@@ -8,8 +8,11 @@ from gdpar.core.columns import is_factor, plain
 from gdpar.core.errors import InputError
 from gdpar.core.table import Table
 from gdpar.model.families import FAMILIES, Family
+from gdpar.model.formula import Censoring
+from gdpar.model.terms import Expression
 
 _EVENT_WORDS = {"yes", "y", "true", "t", "1", "positive", "success", "event", "case", "present"}
+_NO_WORDS = {"no", "n", "false", "f", "0", "censored"}
 
 
 def event_level(values: pd.Series) -> object:
@@ -37,9 +40,32 @@ def check_range(name: str, y: Array, family: Family, fixed: Params, table: Table
     if outside.any():
         fits = next(other for other in FAMILIES.values() if other.contains(y, {}).all())
         raise InputError(
-            f"family={family.name!r} needs {family.support}, but the outcome {name!r} has "
-            f"{table.locate(y, outside)}. family={fits.name!r} fits these values."
+            f"family={family.name.split()[-1]!r} needs {family.support}, but the outcome "
+            f"{name!r} has {table.locate(y, outside)}. family={fits.name!r} fits these values."
         )
+
+
+def censored_sides(name: str, y: Array, censoring: Censoring, table: Table) -> Array:
+    """1 where the true outcome lies above the recorded one, -1 where below, and else 0."""
+    if censoring.event is None:
+        if (beyond := (y < censoring.lower) | (y > censoring.upper)).any():
+            raise InputError(
+                f"The outcome {name!r} has {table.locate(y, beyond)}, beyond its limits."
+            )
+        return 1.0 * (y == censoring.upper) - (y == censoring.lower)
+    column = censoring.event.strip("`")
+    if (labels := labelled(table, column)) is not None:
+        words = labels.astype(str).str.strip().str.lower()
+        seen = np.where(words.isin(_EVENT_WORDS), 1.0, np.where(words.isin(_NO_WORDS), 0.0, np.nan))
+    else:
+        labels = seen = Expression.learn(censoring.event, table)[1]
+    if (unclear := ~np.isin(seen, (0, 1))).any():
+        raise InputError(
+            f"event({censoring.event}) must be true or false, but has "
+            f"{table.locate(labels, unclear)}. "
+            f"Say which value is the event, as in event({censoring.event} == ...)."
+        )
+    return np.asarray(1 - seen)
 
 
 def check_varies(name: str, y: Array) -> None:

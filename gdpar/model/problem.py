@@ -39,7 +39,7 @@ class Rows:
     offsets: dict[str, Array]
     """By parameter. Precision weights enter as an offset on the dispersion."""
     fixed: Params
-    """The trials, for a binomial outcome."""
+    """The trials, for a binomial outcome. On rows with an outcome, any censoring."""
     group: Array | None
     """Codes of the fitted groups. One past the last stands for a group that was not fitted."""
 
@@ -90,9 +90,14 @@ class Problem:
 
     @classmethod
     def build(
-        cls, formula: OutcomeFormula, table: Table, separated: Array | None = None
+        cls,
+        formula: OutcomeFormula,
+        table: Table,
+        separated: Array | None = None,
+        by_group: bool = True,
     ) -> "Problem":
-        """The reference leaves out the `separated` rows, whose parameter is infinite."""
+        """The reference leaves out the `separated` rows, whose parameter is infinite. Fits of
+        format 1 were not centred `by_group`."""
         mass = table.mass
         if separated is not None:
             mass = ~separated * (1.0 if mass is None else mass)
@@ -112,7 +117,9 @@ class Problem:
                 f"group={table.group.name!r} has {len(table.group):,} levels; the limit is "
                 f"{MAX_GROUPS:,}. If it names individuals, pass it as unit= instead."
             )
-        learned = {name: Design.learn(side, table, mass) for name, side in formula.sides.items()}
+        learned = {
+            name: Design.learn(side, table, mass, by_group) for name, side in formula.sides.items()
+        }
         if table.unit and table.group:
             check_cells(len(table.unit), len(table.group) + learned["mu"][1].shape[1])
         problem = cls(
@@ -127,6 +134,10 @@ class Problem:
         )
         rows = problem._rows(table, {name: x for name, (_, x) in learned.items()})
         outcome.check_range(formula.name, y, formula.family, rows.fixed, table)
+        if np.all(rows.fixed.get("censored", 0)):
+            raise InputError(
+                f"Every value of {formula.name!r} is censored, so nothing can be fitted."
+            )
         return replace(problem, rows=rows)
 
     def take(self, rows: Array, table: Table) -> "Problem":
@@ -160,6 +171,10 @@ class Problem:
             name, power = self.family.dispersion
             offsets[name] = offsets.get(name, 0.0) + np.log(table.precision) / power
         fixed = {"trials": self.trials.apply(table)} if self.trials else {}
+        formula = self.formula
+        if formula.censoring and self.response and set(formula.variables.names) <= set(table.frame):
+            y = self.response.apply(table)
+            fixed["censored"] = outcome.censored_sides(formula.name, y, formula.censoring, table)
         return Rows(len(table), x, offsets, fixed, table.group.codes if table.group else None)
 
     def predictors(self, rows: Rows, modulations: dict[str, Modulation]) -> dict[str, Predictor]:

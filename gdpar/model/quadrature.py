@@ -15,7 +15,7 @@ from scipy import special
 
 from gdpar.core.arrays import Array, Params
 from gdpar.model.families.base import NUMPY, Density, Information, Ops
-from gdpar.model.families.continuous import Gaussian
+from gdpar.model.families.continuous import Gaussian, StudentT
 from gdpar.model.normal_equations import Jacobian
 from gdpar.model.predictor import Predictor
 from gdpar.model.solver import Control, Likelihood, Solution, solve
@@ -26,23 +26,25 @@ NEGLIGIBLE = 0.002
 
 
 def fit(model: Likelihood, start: Array | None = None) -> Solution:
-    """Solve a likelihood with any unit effects integrated out. Under an identity link the joint
-    mode serves as it is: it is exact for the Gaussian, and unbiased by symmetry."""
+    """Solve a likelihood with any unit effects integrated out. The joint mode serves as it is for
+    the Gaussian, where it is exact, and for Student's t, where it is unbiased by symmetry."""
     joint = solve(model, start)
-    exact = model.family.link == "identity" or isinstance(model.family, Gaussian)
+    exact = isinstance(model.family, Gaussian | StudentT)
     if model.unit is None or exact or not usable(joint):
         return joint
     given = model.family.weight(model.params(joint.state, joint.unit_effects))
     weights = given * (np.ones(len(model.y)) if model.weights is None else model.weights)
     information = np.bincount(model.unit, weights)
+    unit = float(np.mean(given)) ** -0.5 if model.family.link == "identity" else 1.0
+    information = information * unit**2
     if np.mean(1 / (information + 1e-9)) < NEGLIGIBLE:
         return joint
-    sd = max(1.2 * joint.unit_sd, 0.3 * float(np.mean(information)) ** -0.5)
-    marginal = integrated(model.holding(joint.penalty), np.mean(1 / (information + sd**-2)))
+    sd = max(1.2 * joint.unit_sd / unit, 0.3 * float(np.mean(information)) ** -0.5)
+    marginal = integrated(model.holding(joint.penalty), np.mean(1 / (information + sd**-2)), unit)
     found = solve(marginal, np.append(joint.state, sd), control=Control(tolerance=1e-6))
     assert isinstance(marginal.family, Integrated)
     effects = marginal.family.posterior(model.y, marginal.params(found.state))
-    sd = found.state[-1]
+    sd = found.state[-1] * unit
     return replace(
         found,
         state=found.state[:-1],
@@ -50,7 +52,7 @@ def fit(model: Likelihood, start: Array | None = None) -> Solution:
         penalty=found.penalty[:-1],
         unit_effects=sd * effects.mean,
         unit_variance=sd**2 * effects.variance,
-        unit_sd=float(abs(sd)) + 1e-8,
+        unit_sd=float(abs(sd)) + 1e-8 * unit,
         marginal=(marginal, found),
     )
 
@@ -61,13 +63,14 @@ def usable(solution: Solution) -> bool:
     return not solution.trouble or (separated is not None and separated.mean() <= 0.5)
 
 
-def integrated(model: Likelihood, variance: Any) -> Likelihood:
-    """With the sd as a last parameter. A wider posterior `variance` needs more nodes."""
+def integrated(model: Likelihood, variance: Any, unit: float = 1.0) -> Likelihood:
+    """With the sd as a last parameter, in multiples of `unit`. A wider posterior `variance` needs
+    more nodes."""
     assert model.unit is not None
     nodes = int(np.clip(4 + 16 * np.sqrt(variance), 5, 31))
     return replace(
         model,
-        family=Integrated(model.family, model.unit, model.weights, nodes),
+        family=Integrated(model.family, model.unit, model.weights, nodes, unit),
         predictors=model.predictors | {SD: Predictor(np.empty((len(model.y), 0)))},
         weights=None,
         unit=None,
@@ -97,7 +100,10 @@ class Integrated(Density):
 
     name = "integrated"
 
-    def __init__(self, family: Density, unit: Array, weights: Array | None, nodes: int) -> None:
+    def __init__(
+        self, family: Density, unit: Array, weights: Array | None, nodes: int, scale: float
+    ) -> None:
+        self.scale = scale
         self.family, self.unit, self.sizes = family, unit, np.bincount(unit)
         self.weights: Any = 1.0 if weights is None else weights
         self.rule = special.roots_hermitenorm(nodes)
@@ -129,7 +135,7 @@ class Integrated(Density):
         return np.bincount(self.unit, np.broadcast_to(values * self.weights, len(self.unit)))
 
     def _given(self, p: Params, effects: Array) -> Params:
-        return p | {"mu": p["mu"] + p[SD] * effects[self.unit]}
+        return p | {"mu": p["mu"] + p[SD] * self.scale * effects[self.unit]}
 
     def posterior(self, y: Array, p: Params) -> Effects:
         # The solver asks for the derivatives at the point that its line search has just tried.
@@ -147,10 +153,12 @@ class Integrated(Density):
 
     def _mode(self, y: Array, p: Params) -> tuple[Array, Array]:
         """Each posterior's mode and spread, by Newton's steps of at most 1 on the link scale."""
-        sd, mode = p[SD], np.zeros(len(self.sizes))
+        sd, mode = p[SD] * self.scale, np.zeros(len(self.sizes))
         if self._latest is not None:
             mode = np.nan_to_num(self._latest[1].mean)
-        longest = np.full(len(mode), np.inf if isinstance(self.family, Gaussian) else 1 / abs(sd))
+        longest = np.full(
+            len(mode), np.inf if isinstance(self.family, Gaussian) else 1 / abs(p[SD])
+        )
         last = 0 * mode
         for _ in range(60):
             scores, information = self.family.derivatives(y, self._given(p, mode))
@@ -166,7 +174,7 @@ class Integrated(Density):
         effects = self.posterior(y, p)
         for z, chance in zip(effects.nodes, effects.chances):
             scores, information = self.family.observed(y, self._given(p, z))
-            own = z[self.unit]
+            own = z[self.unit] * self.scale
             scores[SD] = scores["mu"] * own
             for name in self.family.parameters:
                 information[name, SD] = information.get(("mu", name), 0.0) * own

@@ -259,7 +259,8 @@ class _Newton:
             # Far from the optimum the observed information may be indefinite; this one never is.
             names = list(jacobians)
             outer = {(a, b): scores[a] * scores[b] for i, a in enumerate(names) for b in names[i:]}
-            outer = {(a, b): value + 1e-9 * (a == b) for (a, b), value in outer.items()}
+            for name in names:  # "mu" alone may be in the outcome's own units
+                outer[name, name] += 1e-9 * (np.mean(outer[name, name]) if name == "mu" else 1)
             return self._solve(jacobians, scores, outer, choose=False)
 
     def _precision(self, ridge: Ridge) -> float:

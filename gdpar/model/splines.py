@@ -35,6 +35,24 @@ class Spline:
     low: float
     high: float
     table: Array
+    periodic: bool = False
+
+    @property
+    def width(self) -> int:
+        return int(self.table.shape[1])
+
+    @classmethod
+    def cyclic(cls, period: float, k: int) -> "Spline":
+        """Sines and cosines. Dividing the j-th by j squared makes a ridge penalise curvature."""
+        j = np.arange(1, k // 2)
+        angle = 2 * np.pi * np.outer(np.linspace(0, 1, GRID + 1), j)
+        return cls(0.0, period, np.hstack([np.sin(angle) / j**2, np.cos(angle) / j**2]), True)
+
+    @classmethod
+    def power(cls, values: Array, degree: int) -> "Spline":
+        """The constant, or the standardised straight line."""
+        line = (np.linspace(values.min(), values.max(), GRID + 1) - values.mean()) / values.std()
+        return cls(float(values.min()), float(values.max()), line[:, None] ** degree)
 
     @classmethod
     def learn(cls, values: Array, k: int, weights: Array | None = None) -> "Spline":
@@ -48,7 +66,12 @@ class Spline:
         return cls(spline.low, spline.high, spline.table - line @ fitted)
 
     def _position(self, values: Array) -> Array:
+        values = values % self.high if self.periodic else values
         return (values - self.low) * (GRID / (self.high - self.low))
+
+    def at(self, values: Array) -> Array:
+        self.fill(out := np.empty((len(values), self.width), order="F"), values)
+        return out
 
     def fill(self, out: Array, values: Array) -> None:
         """Write the functions at these values into the columns of `out`. Beyond the range they

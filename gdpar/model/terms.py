@@ -38,6 +38,8 @@ class Terms:
     """Each column's term, as the formula's text has it."""
     labels: list[str]
     """The name of that term."""
+    kept: Any = None
+    """Which of formulaic's columns these are, if not all."""
 
     @classmethod
     def learn(
@@ -83,11 +85,22 @@ class Terms:
         terms = cls(spec, aliases, names, factors, [":".join(map(own, term)) for term in factors])
         return terms, terms._finite(matrix, table) if table.counts is None else terms.apply(table)
 
+    def without(self, columns: list[str]) -> "Terms":
+        """Less the terms that read only these columns."""
+        kept = [
+            j
+            for j, term in enumerate(self.factors)
+            if set(variables_of([":".join(term)]).names) - set(columns)
+        ]
+        parts: Any = ([own[j] for j in kept] for own in (self.names, self.factors, self.labels))
+        return Terms(self.spec, self.aliases, next(parts), next(parts), next(parts), kept)
+
     def apply(self, table: Table) -> Array:
         return self._finite(_evaluate(self.spec, table.frame, self.aliases), table)
 
     def _finite(self, matrix: Any, table: Table) -> Array:
         x = np.asarray(matrix, float)[:, 1:]
+        x = x if self.kept is None else x[:, self.kept]
         if not np.isfinite(x).all():
             j = int(np.argmin(np.isfinite(x).all(axis=0)))
             where = table.locate(x[:, j], ~np.isfinite(x[:, j]))
@@ -197,7 +210,7 @@ def check_side(side: RightSide, table: Table) -> None:
     parts, frame = side.components.values(), table.frame
     if smooths := [smooth for part in parts for smooth in part.smooths]:
         copies = [_levels(variables_of([s.by or "1"]), frame) for s in smooths]
-        curved = sum((smooth.k - 2) * count for smooth, count in zip(smooths, copies))
+        curved = sum(smooth.width * count for smooth, count in zip(smooths, copies))
         check_cells(len(frame), curved + sum(_check_size(part.text, table) for part in parts))
 
 

@@ -56,6 +56,8 @@ class Calibration:
         new = Prediction.of(outcome, prediction.table)
         centre, width = _own_interval(new, level)
         reach = (stretch + ROUNDING) * width
+        if family.has_zeros:
+            return np.maximum(centre - reach, 0), centre + reach
         if not family.discrete:
             with np.errstate(over="ignore"):
                 inverse = LINKS[family.link][1]
@@ -89,6 +91,11 @@ class Calibration:
 
 def calibrate(fitted: Fitted, panel: Panel) -> list[Calibration]:
     """Refit on about half of the individuals, and hold out the others."""
+    if any(outcome.problem.formula.censoring for outcome in fitted.outcomes):
+        raise InputError(
+            "Censored outcomes cannot show whether an interval covers, so there are no conformal "
+            "limits. Use interval='prediction'."
+        )
     fitted = fitted.of_individuals()
     latest = Latest.of(fitted.table, panel)
     with one_thread():
@@ -124,7 +131,7 @@ def _keeping_codes(table: Table, rows: Array) -> Table:
 def _to_scale(family: Family, y: Array) -> Array:
     """Counts as they are; measurements on the link scale, where no stretch leaves the range."""
     with np.errstate(divide="ignore"):
-        linked = y if family.discrete else LINKS[family.link][0](y)
+        linked = y if family.discrete or family.has_zeros else LINKS[family.link][0](y)
     return np.asarray(np.nan_to_num(linked, posinf=745.0, neginf=-745.0))
 
 

@@ -82,7 +82,12 @@ def _rebuilt(contents: Contents) -> Fitted:
     for formula, outcome, stored in zip(
         spec.outcomes, contents.outcomes, contents.checks, strict=True
     ):
-        outcomes.append(replace(outcome, problem=Problem.build(formula, table, outcome.separated)))
+        outcomes.append(
+            replace(
+                outcome,
+                problem=Problem.build(formula, table, outcome.separated, outcome.centred_by_group),
+            )
+        )
         # Another machine may round differently, and networks work in single precision.
         slack = 1e-4 * np.ptp(stored, axis=1, keepdims=True) + 1e-9 * np.abs(stored)
         if (np.abs(_some_fitted_values(outcomes[-1]) - stored) > slack).any():

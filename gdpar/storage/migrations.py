@@ -88,7 +88,12 @@ def _from_1(contents: Any) -> Any:
         return _TAGS_IN_2.get(tag, tag), payload
 
     fit = dict(_rewritten(contents, change)["dict"])
-    added: dict[str, Any] = {"errors": None, "runaway": [], "separated": None}
+    added: dict[str, Any] = {
+        "errors": None,
+        "runaway": [],
+        "separated": None,
+        "centred_by_group": False,
+    }
     fit["outcomes"] = [{"outcome": dict(outcome["dict"]) | added} for outcome in fit["outcomes"]]
     return {"fit": fit | {"watch": None}}
 

@@ -107,7 +107,7 @@ RECORDS = {
     # The estimates. Loading rebuilds each outcome's designs from its formula.
     "outcome": Layout(
         FittedOutcome,
-        "estimates identifiability modulations penalty errors runaway separated",
+        "estimates identifiability modulations penalty errors runaway separated centred_by_group",
         unstored={"problem": None},
     ),
     "errors": Layout(Errors, "df references by unit_sd"),

@@ -7,7 +7,7 @@ from scipy import stats
 
 from gdpar.model.families import FAMILIES, Family
 
-VALUES = {"sigma": -0.3, "nu": 1.6, "shape": 1.0, "phi": 2.0, "zero": -1.0}
+VALUES = {"sigma": -0.3, "nu": 1.6, "shape": 1.0, "phi": 2.0, "zero": -1.0, "power": 0.4}
 MEAN, SIGMA, SHAPE, PHI = np.exp([0.7, -0.3, 1.0, 2.0])
 SHARE = MEAN / (1 + MEAN)
 SCIPY = {
@@ -16,6 +16,7 @@ SCIPY = {
     "lognormal": stats.lognorm(SIGMA, scale=MEAN),
     "gamma": stats.gamma(SHAPE, scale=MEAN / SHAPE),
     "beta": stats.beta(SHARE * PHI, (1 - SHARE) * PHI),
+    "weibull": stats.weibull_min(SHAPE, scale=MEAN),
     "bernoulli": stats.bernoulli(SHARE),
     "binomial": stats.binom(9, SHARE),
     "beta_binomial": stats.betabinom(9, SHARE * PHI, (1 - SHARE) * PHI),
@@ -74,3 +75,31 @@ def test_the_beta_binomial_of_many_trials(phi):
     y = peer.ppf([0.001, 0.3, 0.5, 0.9, 0.999])
     found = FAMILIES["beta_binomial"].cdf(y, params | {"phi": np.log(phi)})
     assert_allclose(found, peer.cdf(y), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", [name for name in FAMILIES if FAMILIES[name].tails_on])
+def test_tails_match_scipy(name, rng):
+    (family, params, y), peer = draw(name, rng, 50), SCIPY[name]
+    assert_allclose(family.log_tail(y, params, 1), peer.logsf(y), atol=1e-12)
+    assert_allclose(family.log_tail(y, params, -1), peer.logcdf(y), atol=1e-12)
+
+
+@pytest.mark.parametrize("phi", [-6.0, -1.0, 2.0])
+@pytest.mark.parametrize("power", [-2.5, 0.0, 2.5])
+def test_tweedie_is_a_poisson_sum_of_gammas(rng, phi, power):
+    family, params = FAMILIES["tweedie"], {"mu": np.full(30, 0.7), "phi": phi, "power": power}
+    y, p = family.sample(params, rng), 1 + 1 / (1 + np.exp(-power))
+    count, counts = (
+        stats.poisson(MEAN ** (2 - p) / np.exp(phi) / (2 - p)),
+        np.arange(1, 8000)[:, None],
+    )
+    amounts = stats.gamma(counts * (2 - p) / (p - 1), scale=np.exp(phi) * (p - 1) * MEAN ** (p - 1))
+    density = np.sum(count.pmf(counts) * amounts.pdf(y + (y == 0)), axis=0)
+    assert_allclose(
+        family.logpdf(y, params), np.log(np.where(y > 0, density, count.pmf(0))), atol=1e-4
+    )
+    assert_allclose(
+        family.cdf(y, params),
+        count.pmf(0) + np.sum(count.pmf(counts) * amounts.cdf(y), axis=0),
+        atol=1e-6,
+    )

@@ -36,8 +36,9 @@ def test_every_family_recovers_the_truth(family, path, rng):
     within(fit.theta_ref, REFERENCE)
     within(fit.coef, SLOPES)
     assert fit.theta_ref.se.max() < 0.12 and fit.coef.se.max() < 0.12
-    for name in OTHER_TRUTHS.keys() & fit.constants.keys():
-        assert fit.constants[name] == pytest.approx(OTHER_TRUTHS[name], rel=0.25)
+    truths = {"phi": 2, "power": 0.5} if family == "tweedie" else OTHER_TRUTHS
+    for name in truths.keys() & fit.constants.keys():
+        assert fit.constants[name] == pytest.approx(truths[name], rel=0.25)
     assert fit.delta.mu.mean() == pytest.approx(0, abs=1e-9)
     assert_allclose(fit.theta.mu, fit.theta_ref.estimate["mu"] + fit.delta.mu)
     limits = fit.predict(data, "prediction", 0.9)

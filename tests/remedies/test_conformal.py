@@ -43,7 +43,11 @@ def test_every_family_is_covered_within_its_range(name, rng):
     fit = gdpar("y | trials(6) ~ x" if family.has_trials else "y ~ x", data[:600], family=name)
     limits = fit.predict(data[600:], "conformal", 0.8)
     assert family.contains(limits[["lower", "upper"]].to_numpy(), params).all()
-    assert 0.74 < covered(fit, data[600:], 0.8) < (1.01 if family.discrete else 0.86)
+    assert (
+        0.74
+        < covered(fit, data[600:], 0.8)
+        < (1.01 if family.discrete or family.has_zeros else 0.86)
+    )
 
 
 def test_the_network_path_is_covered():

@@ -49,6 +49,8 @@ def _heaps(evidence: Evidence, model: Model) -> Iterator[Note]:
     """Far more outcomes at a limit than at the values beside it."""
     if model.sample.outcome.edges is None or model.sample.outcome.binary:
         return
+    if "censored" in evidence.params or get_family(evidence.family).has_zeros:
+        return
     family, y = get_family(evidence.family), evidence.y[model.sample.rows]
     values, counts = np.unique(y, return_counts=True)
     rating = len(values) <= MOST_SCALE_POINTS and not family.discrete
@@ -62,7 +64,7 @@ def _heaps(evidence: Evidence, model: Model) -> Iterator[Note]:
     if limits:
         where = words.listed(map(words.number, values[limits]))
         apart = model.posterior.background[1:].sum() > counts[limits].sum() / 2
-        fix = "model that part apart" if apart else "a censored or ordinal model would suit them"
+        fix = "model that part apart" if apart else "censor them, as in y | limits(upper=...)"
         share = counts[limits].sum() / len(y)
         yield Note(kind="heap", text=f"{share:.0%} of outcomes pile up at {where}: {fix}.")
 

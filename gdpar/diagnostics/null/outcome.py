@@ -18,6 +18,8 @@ from gdpar.model.families.zeros import ZeroModified
 
 COMMON_TIES = 0.05
 """With fewer tied rows than this share, rounding is ignored: exact values fit the same, faster."""
+EXACT = 1e-3
+"""In sd: the half-width that an exact outcome gets where others are intervals."""
 _TAIL = 1e-10  # nearer to 0 or 1 than this, a distribution function has lost its digits
 
 
@@ -54,20 +56,27 @@ class Outcome:
     def of(cls, family: Family, y: Array, params: Params, offset: Any = None) -> "Outcome":
         """A zero-modified family's outcomes must be its positive counts."""
         n, heap = len(y), np.zeros(len(y), int)
-        for side, tied in ((-1, y == y.min()), (1, y == y.max())):
-            heap[tied] = side * (tied.sum() > 2)
+        side = params["censored"] if np.any(params.get("censored", 0)) else None
+        for end, tied in ((-1, y == y.min()), (1, y == y.max())):
+            heap[tied] = end * (tied.sum() > 2 and side is None)
         edges: Array | None
         if family.discrete:
             edges, spread = _latent_counts(family, y, params)
             value = _inside(edges, spread)
             binary = family.link == "logit" and np.max(params.get("trials", 1)) == 1
+        elif family.has_zeros:
+            edges, spread = _latent_amounts(family, y, params)
+            value, binary, heap = _inside(edges, spread), False, heap * (heap < 0)
         else:
             spread = np.broadcast_to(family.weight(params) ** -0.5, n)
             value, binary = family.linked(y, params), not many_valued(y)
-            edges = _rounding(value)
+            edges = _rounding(value) if side is None else _censored(value, side, spread)
             if family.link == "logit":  # a share's skew follows its mean, as no single law's does
                 value = _latent_shares(family, value, params, spread)
                 edges = edges if edges is None else _latent_shares(family, edges, params, spread)
+            if side is not None and edges is not None:
+                edges = np.where(side == [[-1], [1]], [[-np.inf], [np.inf]], edges)
+                value = _inside(edges, spread)
         shift = np.broadcast_to(0.0 if offset is None else offset, n)
         shift = shift + np.median(value - shift)
         value = value - shift
@@ -85,7 +94,7 @@ class Outcome:
             relative,
             heap,
             bool(binary),
-            not family.discrete,
+            not (family.discrete or family.has_zeros) and side is None,
             scale,
             claimed / scale,
         )
@@ -114,9 +123,32 @@ def _rounding(values: Array) -> Array | None:
     return np.asarray(values + [[-0.5], [0.5]] * np.minimum(sides, step)[:, level])
 
 
+def _censored(values: Array, side: Array, spread: Array) -> Array:
+    """Two ends for every row: narrow ones if it is exact, and its own value twice if censored."""
+    edges = values + EXACT * spread * np.array([[-1], [1]]) * (side == 0)
+    if (side == 0).sum() > 2 and (rounded := _rounding(values[side == 0])) is not None:
+        edges[:, side == 0] = rounded
+    return np.asarray(edges)
+
+
+def _latent_amounts(family: Family, y: Array, params: Params) -> tuple[Array, Array]:
+    """As for counts, but only a zero stands for a wide interval."""
+    mean = family.mean(params)
+    up, down = (
+        family.quantile_residuals(mean, params | {"mu": params["mu"] + step})
+        for step in (1e-3, -1e-3)
+    )
+    spread = np.broadcast_to(2e-3 / np.maximum(down - up, 2e-5), len(y))
+    score = family.quantile_residuals(y, params, 1.0)
+    ends = np.array([np.where(y > 0, score - EXACT, -np.inf), score + EXACT * (y > 0)])
+    return params["mu"] + spread * ends, spread
+
+
 def _latent_shares(family: Family, logits: Array, params: Params, spread: Array) -> Array:
     shares = LINKS[family.link][1](logits)
-    return np.asarray(params["mu"] + spread * family.quantile_residuals(shares, params))
+    return np.asarray(
+        params["mu"] + spread * family.quantile_residuals(shares, params | {"censored": 0})
+    )
 
 
 def _latent_counts(family: Family, y: Array, params: Params) -> tuple[Array, Array]:

@@ -45,8 +45,14 @@ def window_references(evidence: Evidence, plan: Plan, n_jobs: int = 1) -> Window
     params = evidence.params
     if evidence.unit_effects is not None:
         params = params | {"mu": params["mu"] + evidence.unit_effects}
-    score = family.derivatives(evidence.y, params)[0]["mu"]
-    weight, plain = np.broadcast_to(family.weight(params), n), terms.penalty == 0
+    scores, information = family.derivatives(evidence.y, params)
+    score, plain = scores["mu"], terms.penalty == 0
+    # A censored row holds less than the family's information.
+    weight = (
+        np.maximum(information["mu", "mu"], 0)
+        if "censored" in params
+        else np.broadcast_to(family.weight(params), n)
+    )
     if (multiplier := multipliers(evidence.table, family)) is not None:
         score, weight = score * multiplier, weight * multiplier
     pulls, grams = [], []

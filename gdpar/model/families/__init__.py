@@ -3,6 +3,8 @@
 from gdpar.core.errors import unknown
 from gdpar.model.families import continuous, counts, zeros
 from gdpar.model.families.base import Family
+from gdpar.model.families.censored import Censored
+from gdpar.model.families.tweedie import Tweedie
 
 # In the order in which an error suggests them: the most specific first.
 FAMILIES: dict[str, Family] = {
@@ -15,6 +17,8 @@ FAMILIES: dict[str, Family] = {
         continuous.Gaussian(),
         continuous.StudentT(),
         continuous.LogNormal(),
+        continuous.Weibull(),
+        Tweedie(),
         counts.Binomial(),
         counts.BetaBinomial(),
         counts.NegativeBinomial(),
@@ -25,8 +29,15 @@ FAMILIES: dict[str, Family] = {
     )
 }
 
+CENSORED = {
+    c.name: c for c in (Censored(family) for family in FAMILIES.values() if family.tails_on)
+}
+"""What a formula's event() or limits() makes of each continuous family."""
+
 
 def get_family(name: str) -> Family:
+    if isinstance(name, str) and name in CENSORED:
+        return CENSORED[name]
     if not isinstance(name, str) or name not in FAMILIES:
         raise unknown("family", name, FAMILIES)
     return FAMILIES[name]

@@ -26,13 +26,32 @@ class Ops:
     lgamma: Callable[[Any], Any]
     softplus: Callable[[Any], Any]
     where: Callable[[Any, Any, Any], Any]
+    floor: Callable[[Any], Any]
+    log_ndtr: Callable[[Any], Any]
+    summed: Callable[[Callable[[Any], Any], int, Any], Any]
+    """A function's sum over 0, 1, ... up to a count. Its values are like the last argument."""
 
 
 def _softplus(x: Any) -> Any:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
-NUMPY = Ops(np.exp, np.log, np.log1p, np.expm1, special.gammaln, _softplus, np.where)
+def _summed(function: Callable[[Any], Any], count: int, like: Any) -> Any:
+    return sum(map(function, range(count)))
+
+
+NUMPY = Ops(
+    np.exp,
+    np.log,
+    np.log1p,
+    np.expm1,
+    special.gammaln,
+    _softplus,
+    np.where,
+    np.floor,
+    special.log_ndtr,
+    _summed,
+)
 
 LINKS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     "identity": (lambda mean: mean, lambda theta: theta),
@@ -127,6 +146,10 @@ class Family(Density):
 
     support: ClassVar[str]
     """The outcome's range, in words."""
+    has_zeros: ClassVar[bool] = False
+    """Whether a continuous outcome is exactly zero with some chance."""
+    tails_on: ClassVar[tuple[str, ...]] = ()
+    """The paths on which `log_tail` works, which censoring needs."""
     has_trials: ClassVar[bool] = False
     overdispersed: ClassVar[str | None] = None
     """The family that adds a dispersion to this one, and keeps its mean."""
@@ -141,6 +164,10 @@ class Family(Density):
     @abstractmethod
     def contains(self, y: Array, p: Params) -> Array:
         """Which outcomes lie in the family's range."""
+
+    def log_tail(self, y: Any, p: Params, side: Any, ops: Ops = NUMPY) -> Any:
+        """The log chance of an outcome above y where `side` is 1, and below it where that is -1."""
+        raise NotImplementedError
 
     def mean(self, p: Params) -> Any:
         return LINKS[self.link][1](p["mu"])
@@ -167,14 +194,20 @@ class Family(Density):
             for _ in range(30):
                 at += np.where(cdf(outcome(p["mu"] + spread * np.sinh(at))) < level, step, -step)
                 step /= 2
-        return np.asarray(outcome(p["mu"] + spread * np.sinh(at)))
+            found = outcome(p["mu"] + spread * np.sinh(at))
+        return np.asarray(
+            np.where(cdf(np.zeros(shape)) >= level, 0, found) if self.has_zeros else found
+        )
+
+    def level(self, y: Array, p: Params, share: Any) -> Any:
+        """The distribution function or, for an outcome with a chance of its own, the point `share`
+        of the way up its step."""
+        level = self.cdf(y, p)
+        return level - (1 - share) * np.exp(self.logpdf(y, p)) if self.discrete else level
 
     def quantile_residuals(self, y: Array, p: Params, share: Any = 0.5) -> Array:
-        """Normal scores of the outcome. A discrete outcome sits `share` of the way up its step;
-        uniform shares make the scores exactly normal under the model."""
-        level = self.cdf(y, p)
-        if self.discrete:
-            level = level - (1 - share) * np.exp(self.logpdf(y, p))
+        """Normal scores of the outcome. Uniform shares make them exactly normal under the model."""
+        level = self.level(y, p, share)
         return np.asarray(special.ndtri(np.clip(level, 1e-15, 1 - 1e-15)))
 
 

@@ -8,6 +8,7 @@ from scipy import special
 from gdpar.core.arrays import Array, Params
 from gdpar.model.families.base import NUMPY, Family, Information, Ops, log_spread
 
+EVERY_PATH = ("vcm", "bayes", "hyper")
 LOG_PI = float(np.log(np.pi))
 HALF_LOG_2PI = 0.5 * float(np.log(2 * np.pi))
 
@@ -18,9 +19,13 @@ class Gaussian(Family):
     support = "finite numbers"
     dispersion = ("sigma", -2.0)
     dispersion_factors_out = True
+    tails_on = EVERY_PATH
 
     def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:
         return -0.5 * ((y - p["mu"]) * ops.exp(-p["sigma"])) ** 2 - (p["sigma"] + HALF_LOG_2PI)
+
+    def log_tail(self, y: Any, p: Params, side: Any, ops: Ops = NUMPY) -> Any:
+        return ops.log_ndtr(side * (p["mu"] - y) * ops.exp(-p["sigma"]))
 
     def cdf(self, y: Any, p: Params) -> Any:
         return special.ndtr((y - p["mu"]) * np.exp(-p["sigma"]))
@@ -57,6 +62,9 @@ class LogNormal(Gaussian):
     def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:
         return super().logpdf(ops.log(y), p, ops) - ops.log(y)
 
+    def log_tail(self, y: Any, p: Params, side: Any, ops: Ops = NUMPY) -> Any:
+        return super().log_tail(ops.log(y), p, side, ops)
+
     def cdf(self, y: Any, p: Params) -> Any:
         return super().cdf(np.log(y), p)
 
@@ -76,11 +84,17 @@ class StudentT(Family):
     support = "finite numbers"
     dispersion = ("sigma", -2.0)
     bounds: ClassVar = {"nu": (0.0, 6.0)}
+    tails_on = ("vcm",)
 
     def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:
         nu, z = ops.exp(p["nu"]), (y - p["mu"]) * ops.exp(-p["sigma"])
         height = ops.lgamma((nu + 1) / 2) - ops.lgamma(nu / 2) - (p["nu"] + LOG_PI) / 2
         return height - p["sigma"] - (nu + 1) / 2 * ops.log1p(z**2 / nu)
+
+    def log_tail(self, y: Any, p: Params, side: Any, ops: Ops = NUMPY) -> Any:
+        return np.log(
+            special.stdtr(np.exp(p["nu"]), side * (p["mu"] - y) * np.exp(-p["sigma"])) + 1e-300
+        )
 
     def cdf(self, y: Any, p: Params) -> Any:
         return special.stdtr(np.exp(p["nu"]), (y - p["mu"]) * np.exp(-p["sigma"]))
@@ -125,12 +139,17 @@ class Gamma(Family):
     support = "positive numbers"
     dispersion = ("shape", 1.0)
     scoring_can_cycle = True
+    tails_on = ("vcm",)
     dispersion_factors_out = True
 
     def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:
         shape, log_ratio = ops.exp(p["shape"]), ops.log(y) - p["mu"]
         kernel = shape * (p["shape"] + log_ratio - ops.exp(log_ratio))
         return kernel - ops.log(y) - ops.lgamma(shape)
+
+    def log_tail(self, y: Any, p: Params, side: Any, ops: Ops = NUMPY) -> Any:
+        above = special.gammaincc(np.exp(p["shape"]), y * np.exp(p["shape"] - p["mu"]))
+        return np.log(np.where(side > 0, above, self.cdf(y, p)) + 1e-300)
 
     def cdf(self, y: Any, p: Params) -> Any:
         return special.gammainc(np.exp(p["shape"]), y * np.exp(p["shape"] - p["mu"]))
@@ -166,6 +185,47 @@ class Gamma(Family):
         }
 
 
+class Weibull(Family):
+    """An accelerated failure time: "mu" is the log of the scale, by which 63% have failed."""
+
+    name = "weibull"
+    links: ClassVar = {"mu": "log", "shape": "log"}
+    support = "positive numbers"
+    dispersion = ("shape", 2.0)
+    tails_on = EVERY_PATH
+
+    @staticmethod
+    def _log_hazard(y: Any, p: Params, ops: Ops = NUMPY) -> Any:
+        """The log of the cumulative hazard."""
+        return ops.exp(p["shape"]) * (ops.log(y) - p["mu"])
+
+    def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:
+        z = self._log_hazard(y, p, ops)
+        return p["shape"] + z - ops.exp(z) - ops.log(y)
+
+    def log_tail(self, y: Any, p: Params, side: Any, ops: Ops = NUMPY) -> Any:
+        hazard = ops.exp(self._log_hazard(y, p, ops))
+        return ops.where(side > 0, -hazard, ops.log(1e-300 - ops.expm1(-hazard)))
+
+    def cdf(self, y: Any, p: Params) -> Any:
+        return -np.expm1(-np.exp(np.minimum(self._log_hazard(y, p), 50)))
+
+    def sample(self, p: Params, rng: np.random.Generator) -> Array:
+        return np.asarray(np.exp(p["mu"]) * rng.weibull(np.exp(p["shape"]), np.shape(p["mu"])))
+
+    def mean(self, p: Params) -> Any:
+        return np.exp(p["mu"] + special.gammaln(1 + np.exp(-p["shape"])))
+
+    def weight(self, p: Params) -> Any:
+        return np.exp(2 * p["shape"])
+
+    def contains(self, y: Array, p: Params) -> Array:
+        return y > 0
+
+    def start(self, y: Array, p: Params) -> Params:
+        return {"shape": -log_spread(np.log(y) - p["mu"])}
+
+
 def beta_shapes(p: Params, ops: Ops = NUMPY) -> tuple[Any, Any]:
     return ops.exp(p["phi"] - ops.softplus(-p["mu"])), ops.exp(p["phi"] - ops.softplus(p["mu"]))
 
@@ -175,11 +235,16 @@ class Beta(Family):
     links: ClassVar = {"mu": "logit", "phi": "log"}
     support = "shares strictly between 0 and 1"
     dispersion = ("phi", 1.0)
+    tails_on = ("vcm",)
 
     def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:
         a, b = beta_shapes(p, ops)
         height = ops.lgamma(ops.exp(p["phi"])) - ops.lgamma(a) - ops.lgamma(b)
         return height + (a - 1) * ops.log(y) + (b - 1) * ops.log1p(-y)
+
+    def log_tail(self, y: Any, p: Params, side: Any, ops: Ops = NUMPY) -> Any:
+        mirrored = p | {"mu": -side * p["mu"]}
+        return np.log(self.cdf(np.where(side > 0, 1 - y, y), mirrored) + 1e-300)
 
     def cdf(self, y: Any, p: Params) -> Any:
         return special.betainc(*beta_shapes(p), y)

@@ -82,6 +82,15 @@ class _Packer:
         return view.astype(values.dtype.name)
 
 
+def _summed(function: Any, count: int, like: Any) -> Any:
+    return function(np.arange(count, dtype=float)[:, None]).sum(axis=0)
+
+
+def _log_ndtr(z: Any) -> Any:
+    """Below -30 the function underflows, and its leading term takes over."""
+    return pt.log(pt.erfc(-pt.maximum(z, -30) / 2**0.5) / 2) - (pt.minimum(z, -30) ** 2 - 900) / 2
+
+
 def _compile(posterior: Posterior) -> Any:
     # The starting point is drawn once a chain, which is not worth compiling for.
     flags = pytensor.config.change_flags(mode="FAST_COMPILE", cxx="")
@@ -93,7 +102,18 @@ def _compile(posterior: Posterior) -> Any:
             """Of data alone it is a costly constant of the density, which a sampler can omit."""
             return pt.gammaln(value) if z in ancestors([value]) else 0.0
 
-        ops = Ops(pt.exp, pt.log, pt.log1p, pt.expm1, lgamma, pt.softplus, pt.where)
+        ops = Ops(
+            pt.exp,
+            pt.log,
+            pt.log1p,
+            pt.expm1,
+            lgamma,
+            pt.softplus,
+            pt.where,
+            pt.floor,
+            _log_ndtr,
+            _summed,
+        )
         for name, term in _Packer(stores).pack(posterior).terms(z, pt, ops).items():
             pm.Potential(name, term)
         return nutpie.compile_pymc_model(model)

@@ -18,8 +18,22 @@ from gdpar.paths.hyper.task import Task
 from gdpar.paths.options import HyperOptions
 from gdpar.paths.progress import progress
 
+
+def _summed(function: Any, count: int, like: Any) -> Any:
+    return function(torch.arange(count).to(like).view(-1, *[1] * like.ndim)).sum(0)
+
+
 OPS = Ops(
-    torch.exp, torch.log, torch.log1p, torch.expm1, torch.lgamma, functional.softplus, torch.where
+    torch.exp,
+    torch.log,
+    torch.log1p,
+    torch.expm1,
+    torch.lgamma,
+    functional.softplus,
+    torch.where,
+    torch.floor,
+    torch.special.log_ndtr,
+    _summed,
 )
 CHECK_EVERY = 25
 MOST_CHECKED = 4_000  # held-out rows a seed
