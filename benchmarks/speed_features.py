@@ -35,9 +35,9 @@ def fitted(rows, shift=0.0):
 def family(name, rows):
     d, chosen = data(rows), FAMILIES[name]
     params = dict.fromkeys(chosen.parameters, 1.0) | {"mu": log_rate(d).to_numpy(), "zero": -1.0}
-    params |= {"trials": 10} if name == "binomial" else {}
+    params |= {"trials": 10} if chosen.has_trials else {}
     d["y"] = chosen.sample(params, np.random.default_rng(0))
-    formula = FORMULA.replace("y", "y | trials(10)") if name == "binomial" else FORMULA
+    formula = FORMULA.replace("y", "y | trials(10)") if chosen.has_trials else FORMULA
     return partial(gdpar, formula, d, family=name, time="t")
 
 

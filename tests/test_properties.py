@@ -197,7 +197,8 @@ def test_what_is_too_large_is_refused_under_a_memory_cap():
                 gdpar(formula, frame, **arguments)
             except InputError as error:
                 print(error)
-        counted = gdpar("y ~ x", frame.head(200).assign(w=245_000), family="poisson", weights="w")
+        cells = frame.head(200).assign(y=np.arange(200) % 2, x=np.arange(200) // 2, w=245_000)
+        counted = gdpar("y ~ x", cells, family="bernoulli", weights="w")
         assert counted.report.rows.used == 49_000_000
     """
     command = [sys.executable, "-c", textwrap.dedent(script)]

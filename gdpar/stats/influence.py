@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from gdpar.core.arrays import Array
+from gdpar.core.arrays import Array, sum_by
 
-CELLS = 1_000_000
-"""How many values are worked on at once."""
+CELLS = 100_000
+"""How many values are worked on at once: few enough for the processor's cache."""
 MOST_SCALED = 1.25
 """A row's squared score is divided by one less its leverage, but by no less than 1 / 1.25. The
 rest comes from the pooled variance, so that a few tied rows cannot give an interval of no width."""
@@ -87,9 +87,10 @@ class Influence:
 
     def _pulls(self, part: Scored, at: slice) -> Iterator[tuple[slice, Any, Array]]:
         """By chunks of rows: their derivatives, and how their scores move the estimates."""
-        step = 1 + CELLS // part.x.shape[1]
+        step = max(CELLS // part.x.shape[1], 1000)
         for rows in (slice(start, start + step) for start in range(0, len(part.score), step)):
-            yield rows, part.x[rows], part.x[rows] @ self.covariance[at, at]
+            x, covariance = part.x[rows], self.covariance[at, at]
+            yield rows, x, x @ covariance if covariance.size > 1 else x * covariance
 
     @cached_property
     def _counts(self) -> Array:
@@ -150,29 +151,39 @@ class Influence:
         first, second = np.zeros((2, len(self.covariance)))
         for part, at, (left, scale, _) in zip(self.parts, self.slices, self._rescaled):
             for rows, _, pull in self._pulls(part, at):
-                squares = pull**2 / self.covariance.diagonal()[at]
+                squares = np.square(pull, out=pull)
+                squares /= self.covariance.diagonal()[at]
                 weight = self._counts[rows] * part.variance[rows]
                 first[at] += weight @ squares
-                second[at] += (weight * (part.variance * scale**2 * left)[rows]) @ squares**2
+                second[at] += (
+                    weight * part.variance[rows] * scale[rows] ** 2 * left[rows]
+                ) @ squares**2
         return np.asarray((first**2 + 1e-300) / (second + 1e-300))
-
-    def _summing(self, codes: Array, weight: Array, rows: slice = slice(None)) -> Any:
-        """The matrix that sums rows within each code, leaving out those with -1."""
-        own = codes[rows]
-        values = (weight[rows] * self._counts[rows] * (own >= 0), np.maximum(own, 0))
-        return sparse.csc_array((*values, np.arange(len(own) + 1)), (codes.max() + 1, len(own)))
 
     def sums(self, codes: Array) -> Array:
         """How far the rows of each code together move the estimates."""
-        totals = [_dense(self._summing(codes, part.score) @ part.x) for part in self.parts]
+        counts, places = (
+            self._counts * (codes >= 0),
+            (np.maximum(codes, 0), np.arange(len(codes) + 1)),
+        )
+        totals = [
+            _dense(
+                sparse.csc_array((part.score * counts, *places), (codes.max() + 1, len(codes)))
+                @ part.x
+            )
+            for part in self.parts
+        ]
         return np.asarray(np.hstack(totals) @ self.covariance)
 
     def effective_count(self, codes: Array) -> Array:
         found = []
         for part, at in zip(self.parts, self.slices):
-            shares: Any = 0.0
+            shares = np.zeros((codes.max() + 2, part.x.shape[1]))  # the last takes the rows of -1
             for rows, _, pull in self._pulls(part, at):
-                shares += self._summing(codes, part.variance, rows) @ pull**2
+                # Rows come in order of time, so a chunk holds few of the dates.
+                present, own = np.unique(codes[rows], return_inverse=True)
+                weight = part.variance[rows] * self._counts[rows] * (codes[rows] >= 0)
+                shares[present] += sum_by(own, pull**2 * weight[:, None], len(present))
             shares = shares / self.covariance.diagonal()[at]
             found.append((shares.sum(axis=0) ** 2 + 1e-300) / (np.sum(shares**2, axis=0) + 1e-300))
         return np.concatenate(found)
@@ -232,7 +243,7 @@ def _row_products(x: Any, other: Array) -> Array:
 
 
 def _cross(left: Any, weight: Array, right: Any) -> Array:
-    total, step = np.zeros((left.shape[1], right.shape[1])), 100_000
+    total, step = np.zeros((left.shape[1], right.shape[1])), max(CELLS // right.shape[1], 2000)
     for rows in (slice(start, start + step) for start in range(0, len(weight), step)):
         total += _dense(left[rows].T @ (right[rows] * weight[rows, None]))
     return total

@@ -23,7 +23,7 @@ ENOUGH = 10
 so much that dependence must first show. In between, the two are blended."""
 SHOWN = 0.1
 """The p-value at which it shows. It is lenient, since a miss makes intervals too narrow."""
-MOST_CELLS = 20_000_000
+MOST_DATES, MOST_CELLS = 50_000, 20_000_000
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,8 @@ class _Dates:
         """Each row's date from 0, or -1. Very many are merged into runs."""
         dated, cell = self.time >= 0, np.full(len(self.time), -1)
         present, codes = renumber(self.time[dated])
-        cell[dated] = codes // (1 + len(present) * len(self.influence.root) // MOST_CELLS)
+        most = min(MOST_DATES, MOST_CELLS // len(self.influence.root))
+        cell[dated] = codes // (1 + len(present) // most)
         return cell
 
     @cached_property
@@ -139,7 +140,7 @@ class _Dates:
     def have_shocks(self) -> bool:
         """Whether the rows of a date move together."""
         dates = len(self.sums)
-        if dates == np.sum(self.cell >= 0) and not np.ndim(self.influence.counts):
+        if np.bincount(self.time + 1)[1:].max() == 1 and not np.ndim(self.influence.counts):
             return False
         count = self.influence.effective_count(self.cell)
         variance = np.sum(self.sums**2, axis=0) * dates / (dates - 1)
@@ -159,7 +160,8 @@ class _Dates:
         matrix = recolour @ bartlett(whitened, width) @ recolour.T
         dated = Covariance(matrix, 1 / (1 / np.maximum(df, 1e-9) + doubt / 2), ("time",))
         rows = Covariance(influence.by_row - self.undated, influence.row_df)
-        found = _corrected(dated, clusters, rows, lasting or self.have_shocks)
+        settled = clusters.taken.max() * ENOUGH <= 1  # the sums are used whatever they show
+        found = _corrected(dated, clusters, rows, settled or lasting or self.have_shocks)
         parts = (found.variance, found.df), (self.undated.diagonal(), influence.row_df)
         return Covariance(found.matrix + self.undated, _satterthwaite(*parts), found.by)
 

@@ -11,9 +11,9 @@ from gdpar.core.records import Clos, Contrast, Estimate, Test, Verdict
 from gdpar.diagnostics import thresholds
 from gdpar.diagnostics.clos.check import Subgroup, Tail
 from gdpar.diagnostics.null.covariates import Covariates
-from gdpar.diagnostics.populations import Division, describe, labelled
 from gdpar.diagnostics.verdict import not_assessed, strongest, verdict_of
 from gdpar.diagnostics.views import View
+from gdpar.estimation.populations import Division, describe, labelled
 from gdpar.stats.mmd import MOST_MEMBERS, Permuted
 
 BOOTSTRAP_DRAWS = 200

@@ -16,9 +16,9 @@ from gdpar.diagnostics.hom.explain import explaining_column
 from gdpar.diagnostics.hom.power import detectable_gap
 from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.residuals import Residuals
-from gdpar.diagnostics.populations import Division, describe, in_own_family, labelled
 from gdpar.diagnostics.verdict import not_assessed, strongest, verdict_of
 from gdpar.diagnostics.views import View
+from gdpar.estimation.populations import Division, describe, in_own_family, labelled
 from gdpar.model.families import get_family
 
 

@@ -12,7 +12,6 @@ from gdpar.core.records import Break, Drift, Reg, Test, Verdict
 from gdpar.core.table import Coded
 from gdpar.core.traces import WindowTrace
 from gdpar.diagnostics import thresholds
-from gdpar.diagnostics.populations import Division, describe, labelled
 from gdpar.diagnostics.reg.check import Regimes, Timeline
 from gdpar.diagnostics.reg.course import Course
 from gdpar.diagnostics.reg.evidence import detectable_shift
@@ -20,6 +19,7 @@ from gdpar.diagnostics.reg.shapes import MOST_POLISHED
 from gdpar.diagnostics.reg.windows import window_references
 from gdpar.diagnostics.reg.wording import finding_of, remedy_of
 from gdpar.diagnostics.verdict import not_assessed, verdict_of
+from gdpar.estimation.populations import Division, describe, labelled
 from gdpar.stats.bocpd import change_probabilities
 
 TRACE_POINTS = 200

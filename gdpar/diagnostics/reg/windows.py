@@ -8,7 +8,7 @@ from joblib import Parallel, delayed
 from gdpar.core.arrays import Array
 from gdpar.core.evidence import Evidence
 from gdpar.core.plan import Plan
-from gdpar.diagnostics.populations import likelihood_of
+from gdpar.estimation.populations import likelihood_of
 from gdpar.model.families import get_family
 from gdpar.model.problem import multipliers
 from gdpar.model.solver import Likelihood, solve
