@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gdpar.core.errors import InputError
+from gdpar.core.errors import InputError, unknown
 from gdpar.core.table import as_frame
-from gdpar.model.families import get_family
+from gdpar.model.families import FAMILIES
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class Request:
     weight_kind: str | None = None
 
     def __post_init__(self) -> None:
-        if self.family is not None:
-            get_family(self.family)
+        if self.family is not None and self.family not in list(FAMILIES):
+            raise unknown("family", self.family, FAMILIES)
         if isinstance(self.covariates, str):
             raise InputError(f"covariates must be a list of columns: [{self.covariates!r}].")
 

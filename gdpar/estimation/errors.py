@@ -47,9 +47,11 @@ def with_robust_errors(
     size = len(solution.state)
     carry = linalg.block_diag(estimates.carried(solution.covariance), np.eye(len(found.df) - size))
     covariance, references = carry @ found.matrix @ carry.T, {}
-    for mean, name in enumerate(problem.designs, len(found.df) - len(means)):
+    for mean, name in enumerate(problem.designs, first := len(found.df) - len(means)):
         own = model.slices[name].start + np.arange(problem.groups)
         given, sampling = covariance[own, own], covariance[mean, mean]
+        if problem.designs[name].group_centres is not None or name in start.modulations:
+            sampling = sampling * _steepness(problem, *means[mean - first])
         variance = np.maximum(given + sampling + 2 * covariance[own, mean], 0)
         # The two parts come from the same rows, but are all but independent.
         df = (given + sampling) ** 2 / (given**2 / found.df[own] + sampling**2 / found.df[mean])
@@ -63,6 +65,16 @@ def with_robust_errors(
         unit_sd[:-1] *= np.sign(solution.marginal[1].state[-1])
     errors = Errors(found.df[:size], references, found.by, unit_sd)
     return estimates.with_covariance(covariance[:size, :size]), errors
+
+
+def _steepness(problem: Problem, delta: Array, mass: Array) -> Array:
+    """Delta's variance in each group, over the whole's. Where slopes differ by group, so does the
+    effect of the covariates' sampling."""
+    group = np.asarray(problem.rows.group)
+    totals = np.bincount(group, mass) + 1e-300
+    within = delta - (np.bincount(group, mass * delta) / totals)[group]
+    whole = np.average(delta**2, weights=mass) + 1e-300
+    return np.asarray(np.bincount(group, mass * within**2) / totals / whole)
 
 
 def row_delta(problem: Problem, estimates: Estimates, parameter: str, theta: Array) -> Array:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from math import inf
 from typing import Any
 
-from gdpar.core.errors import FormulaError, InputError
+from gdpar.core.errors import FormulaError, InputError, unknown
 from gdpar.model.expressions import Variables, is_literal, is_name, variables_in
 from gdpar.model.families import FAMILIES, Family, get_family
 from gdpar.model.syntax import call, split, terms_of, unwrapped
@@ -186,6 +186,8 @@ def check_names(formulas: Sequence[str], families: Sequence[str], columns: Itera
 
 
 def _outcome(left: str, family: Family, right: RightSide) -> OutcomeFormula:
+    if family.name not in FAMILIES:  # only event() and limits() make a censored one
+        raise unknown("family", family.name, FAMILIES)
     outcome, *rest = split(left, "|")
     name, inside = call(rest[0]) if len(rest) == 1 else ("", "")
     if rest and (name not in ("trials", "event", "limits") or not inside):

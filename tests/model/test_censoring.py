@@ -106,6 +106,7 @@ def test_what_follows_a_verdict():
         ("y | event(x1 > 0) ~ x1", {}, "'x1' marks the censoring"),
         ("y | event(x2 > 9) ~ x1", {}, "Every value of 'y' is censored"),
         ("y | limits(lower=0) ~ x1", {}, "beyond its limits"),
+        ("y ~ x1", {"family": "censored gaussian"}, "Unknown family"),
         ("y | limits(0) ~ x1", {}, "needs lower= or upper="),
         ("t | limits(upper=399) ~ x1", {"family": "poisson"}, "cannot be censored"),
         ("x2 | event(t > 9) ~ x1", {"family": "gamma", "path": "hyper"}, "path='vcm'"),

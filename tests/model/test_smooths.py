@@ -54,6 +54,7 @@ def test_each_group_has_its_own_slope_and_a_reference_at_all_rows(rng, right, tm
     d["y"] = code * d.x + rng.normal(0, 0.3, 900)
     fit = gdpar(f"y ~ {right}", d, group="site")
     assert_allclose(fit.theta_ref.estimate, np.arange(3) * d.x.mean(), atol=0.08)
+    assert fit.theta_ref.se.iloc[2] == pytest.approx(2 * d.x.sem(), rel=0.15)
     assert fit.report.verdict != "invalid"
     fit.save(tmp_path / "fit")
     assert_allclose(load(tmp_path / "fit").predict(d)["mean"], code * d.x, atol=0.25)
