@@ -54,10 +54,8 @@ def inputs_of(request: Request, names: Any, count: int | None) -> list[Any]:
 def out_of_fold(
     rows: GivenRows, inputs: pd.DataFrame, refit: Refit, seed: int
 ) -> tuple[Array, Convergence]:
-    x, fold = (
-        inputs.iloc[rows.table.position],
-        assign_folds(rows.table, FOLDS, np.random.default_rng(seed)),
-    )
+    x = inputs.iloc[rows.table.position]
+    fold = assign_folds(rows.table, FOLDS, np.random.default_rng(seed))
     size = np.ones(len(x)) if rows.size is None else rows.size
     weights = size * (1 if rows.table.weights is None else rows.table.weights)
     mean, converged = np.empty(len(x)), True

@@ -38,10 +38,8 @@ class Monitor:
         if not all(outcome.estimates.convergence.converged for outcome in fitted.outcomes):
             raise InputError("The fit did not converge, so there is no baseline to monitor.")
         each, rng = fitted.of_individuals(MOST_ROWS), np.random.default_rng([fitted.spec.seed, 0])
-        latest, order = (
-            Latest.of(each.table, panel),
-            _in_time(each.table, np.arange(len(each.table)), rng),
-        )
+        latest = Latest.of(each.table, panel)
+        order = _in_time(each.table, np.arange(len(each.table)), rng)
         rows = order[latest.rows[order]][-MOST_ROWS:]
         # A short last regime may be one more swing of a level that never settles.
         unsettled = panel.reg.alarmed and panel.reg.pattern == "wandering"

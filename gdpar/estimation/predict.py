@@ -139,15 +139,11 @@ class Prediction:
             return link(self._mean(self.params | {name: self.params[name] + by}, sd) / trials)
 
         if family.link == "log" or sd:
-            centre, slopes = (
-                linked(),
-                [(linked(k, 1e-4) - linked(k, -1e-4)) / 2e-4 for k in family.parameters],
-            )
+            centre = linked()
+            slopes = [(linked(k, 1e-4) - linked(k, -1e-4)) / 2e-4 for k in family.parameters]
         else:  # the mean is the inverse link of mu alone
-            centre, slopes = (
-                self.params["mu"],
-                [np.full(self.rows.n, 1.0 * (k == "mu")) for k in family.parameters],
-            )
+            centre = self.params["mu"]
+            slopes = [np.full(self.rows.n, 1.0 * (k == "mu")) for k in family.parameters]
         gradient = np.column_stack(slopes)
         variance = np.einsum("ij,ijk,ik->i", gradient, self.covariance(), gradient)
         if sd:
@@ -181,11 +177,9 @@ class Prediction:
 
     def prediction(self, level: float) -> tuple[Array, Array]:
         """Quantiles of a new outcome, from a new unit where the model has units."""
-        family, params, units = (
-            self.outcome.problem.family,
-            self.params,
-            self.outcome.estimates.units,
-        )
+        family = self.outcome.problem.family
+        params = self.params
+        units = self.outcome.estimates.units
         sd = units.sd if units else 0.0
         if spread := self.outcome.spread:
             family, params, sd = spread.family, spread.params(self.rows, params), spread.unit_sd

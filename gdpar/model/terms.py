@@ -92,8 +92,14 @@ class Terms:
             for j, term in enumerate(self.factors)
             if set(variables_of([":".join(term)]).names) - set(columns)
         ]
-        parts: Any = ([own[j] for j in kept] for own in (self.names, self.factors, self.labels))
-        return Terms(self.spec, self.aliases, next(parts), next(parts), next(parts), kept)
+        return Terms(
+            self.spec,
+            self.aliases,
+            names=[self.names[j] for j in kept],
+            factors=[self.factors[j] for j in kept],
+            labels=[self.labels[j] for j in kept],
+            kept=kept,
+        )
 
     def apply(self, table: Table) -> Array:
         return self._finite(_evaluate(self.spec, table.frame, self.aliases), table)

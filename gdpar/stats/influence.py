@@ -87,8 +87,7 @@ class Influence:
 
     def _pulls(self, part: Scored, at: slice) -> Iterator[tuple[slice, Any, Array]]:
         """By chunks of rows: their derivatives, and how their scores move the estimates."""
-        step = max(CELLS // part.x.shape[1], 1000)
-        for rows in (slice(start, start + step) for start in range(0, len(part.score), step)):
+        for rows in _chunks(part.x, fewest_rows=1000):
             x, covariance = part.x[rows], self.covariance[at, at]
             yield rows, x, x @ covariance if covariance.size > 1 else x * covariance
 
@@ -162,10 +161,8 @@ class Influence:
 
     def sums(self, codes: Array) -> Array:
         """How far the rows of each code together move the estimates."""
-        counts, places = (
-            self._counts * (codes >= 0),
-            (np.maximum(codes, 0), np.arange(len(codes) + 1)),
-        )
+        counts = self._counts * (codes >= 0)
+        places = (np.maximum(codes, 0), np.arange(len(codes) + 1))
         totals = [
             _dense(
                 sparse.csc_array((part.score * counts, *places), (codes.max() + 1, len(codes)))
@@ -232,6 +229,11 @@ def root_of(covariance: Array) -> Array:
     return np.asarray(sd[:, None] * (vectors * np.sqrt(np.maximum(values, 1e-15)) @ vectors.T))
 
 
+def _chunks(x: Any, fewest_rows: int) -> Iterator[slice]:
+    step = max(CELLS // x.shape[1], fewest_rows)
+    return (slice(start, start + step) for start in range(0, x.shape[0], step))
+
+
 def _dense(values: Any) -> Array:
     return np.asarray(values.toarray() if sparse.issparse(values) else values)
 
@@ -243,7 +245,7 @@ def _row_products(x: Any, other: Array) -> Array:
 
 
 def _cross(left: Any, weight: Array, right: Any) -> Array:
-    total, step = np.zeros((left.shape[1], right.shape[1])), max(CELLS // right.shape[1], 2000)
-    for rows in (slice(start, start + step) for start in range(0, len(weight), step)):
+    total = np.zeros((left.shape[1], right.shape[1]))
+    for rows in _chunks(right, fewest_rows=2000):
         total += _dense(left[rows].T @ (right[rows] * weight[rows, None]))
     return total
