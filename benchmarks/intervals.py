@@ -211,6 +211,71 @@ def unequal_sampling(rng):
     return Design(data.assign(w=1 / chance)[rng.random(3000) < chance], weight_kind="sampling")
 
 
+def crossing(rng, subjects=40, items=20):
+    a, b = grid(subjects, items)
+    return a, b, rng.normal(size=subjects)[a] + 0.7 * rng.normal(size=items)[b]
+
+
+@design
+def random_slopes(rng):
+    a, _ = grid(30, 8)
+    x = rng.normal(size=240)
+    errors = rng.normal(size=30)[a] + 0.5 * rng.normal(size=30)[a] * x + rng.normal(size=240)
+    return Design(frame(x, errors, a=a), formula="y ~ x + (x | a)")
+
+
+@design
+def crossed_with_a_covariate_of_items(rng):
+    a, b, effects = crossing(rng)
+    data = frame(rng.normal(size=20)[b], effects + rng.normal(size=800), a=a, b=b)
+    return Design(data, formula="y ~ x + (1 | a) + (1 | b)")
+
+
+@design
+def crossed_with_omitted_slopes(rng):
+    a, b, effects = crossing(rng)
+    x = rng.normal(size=800)
+    effects += 0.3 * x * (rng.normal(size=40)[a] + rng.normal(size=20)[b])
+    data = frame(x, effects + rng.normal(size=800), a=a, b=b)
+    return Design(data, formula="y ~ x + (1 | a) + (1 | b)")
+
+
+@design
+def sparsely_crossed(rng):
+    a, b = rng.integers(0, 200, 600), rng.integers(0, 150, 600)
+    errors = rng.normal(size=200)[a] + rng.normal(size=150)[b] + rng.normal(size=600)
+    x = (rng.normal(size=200)[a] + rng.normal(size=150)[b] + rng.normal(size=600)) / 3**0.5
+    return Design(frame(x, errors, a=a, b=b), formula="y ~ x + (1 | a) + (1 | b)")
+
+
+@design
+def nested_in_15_schools(rng):
+    b, _ = grid(120, 4)
+    errors = 0.5 * rng.normal(size=15)[b // 8] + rng.normal(size=120)[b] + rng.normal(size=480)
+    data = frame(rng.normal(size=15)[b // 8], errors, a=b // 8, b=b)
+    return Design(data, formula="y ~ x + (1 | a / b)")
+
+
+@design
+def crossed_yes_and_no(rng):
+    a, b, effects = crossing(rng)
+    x = (rng.normal(size=20)[b] + rng.normal(size=800)) / 2**0.5
+    y = 1 * (rng.logistic(SLOPE * x + effects) > 0)
+    data = pd.DataFrame({"x": x, "y": y, "a": a, "b": b})
+    return Design(data, "bernoulli", 0.0, "y ~ x + (1 | a) + (1 | b)", mean=special.expit)
+
+
+@design
+def counts_with_random_slopes(rng):
+    a, _ = grid(40, 8)
+    x = rng.normal(size=320)
+    theta = 1 + SLOPE * x + 0.5 * rng.normal(size=40)[a] + 0.25 * rng.normal(size=40)[a] * x
+    data = pd.DataFrame(
+        {"x": x, "y": rng.poisson(np.exp(theta) * rng.gamma(8, 1 / 8, 320)), "a": a}
+    )
+    return Design(data, "poisson", 1.0, "y ~ x + (x | a)", mean=np.exp)
+
+
 def run(name, path, seed):
     """The four coverages, the slope and its half-width."""
     case, fresh = (DESIGNS[name](np.random.default_rng([seed, k])) for k in range(2))
@@ -221,12 +286,12 @@ def run(name, path, seed):
     except GdparError:
         return [0, 0, 0, 0, np.nan, np.nan]
     at_one = predict(
-        fitted, pd.DataFrame({"x": [1.0]}), lambda _, p, __: p.confidence(0.95), "typical"
+        fitted, pd.DataFrame({"x": [1.0]}), lambda _, p, __: p.confidence(0.95), "typical", True
     )
     slope, high = tables.coef(fitted).iloc[0], fresh.data.nlargest(len(fresh.data) // 4, "x")
     rows = (tables.theta_ref(fitted).iloc[0], slope, at_one.iloc[0])
     truths = (case.reference, SLOPE, case.mean(case.reference + SLOPE))
-    limits = predict(fitted, high, lambda _, p, __: p.prediction(0.95), "typical")
+    limits = predict(fitted, high, lambda _, p, __: p.prediction(0.95), "typical", False)
     inside = np.average(high.y.between(limits.lower, limits.upper), weights=high.get("w"))
     covered = [row.lower <= truth <= row.upper for row, truth in zip(rows, truths)]
     return [*covered, inside, slope.estimate, (slope.upper - slope.lower) / 2]

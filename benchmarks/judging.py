@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import further_scenarios
+import grouped_scenarios
 import numpy as np
 import pandas as pd
 import scenarios
@@ -10,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from gdpar import gdpar
 
-SCENARIOS = scenarios.SCENARIOS | further_scenarios.SCENARIOS
+SCENARIOS = scenarios.SCENARIOS | further_scenarios.SCENARIOS | grouped_scenarios.SCENARIOS
 CONDITIONS = ("HOM", "REG", "CLOS")
 
 
@@ -47,7 +48,9 @@ def judge(kind, case, seed, **settings):
     text = " ".join(f"{name}={verdict}" for name, verdict in verdicts.items())
     alarmed = any(condition.alarmed for condition in report.conditions.values())
     if not violated(kind):
-        blind = {"HOM"} if case.family == "bernoulli" and "unit" not in case.options else set()
+        # Levels of yes and no, or of a scale, can show classes only among random effects.
+        random = "|" in case.formula or ("unit" in case.options and "C(id)" not in case.formula)
+        blind = {"HOM"} if case.family in ("bernoulli", "ordinal") and not random else set()
         untested = {name for name, verdict in verdicts.items() if verdict == "not_assessed"} - blind
         return Run(report.verdict == "invalid" or bool(untested), alarmed, text=text)
     if {name for name, verdict in verdicts.items() if verdict == "fail"} != violated(kind):

@@ -38,6 +38,7 @@ def outcome(family, theta, rng):
         "bernoulli": lambda: rng.binomial(1, share),
         "binomial": lambda: rng.binomial(8, share),
         "beta_binomial": lambda: rng.binomial(60, rng.beta(20 * share, 20 * (1 - share))),
+        "ordinal": lambda: np.digitize(rng.logistic(theta), [-1.5, 0, 2]),
         "poisson": lambda: count.rvs(random_state=rng),
         "negbin": lambda: count.rvs(random_state=rng),
     }[family]()

@@ -13,6 +13,7 @@ from paths_cases import covariates, outcome, plus, surface
 from gdpar import HyperOptions, gdpar
 from gdpar.core.threads import one_thread
 from gdpar.estimation.spec import Spec
+from gdpar.model.layout import Layout
 from gdpar.model.problem import Problem
 from gdpar.paths import vcm
 from gdpar.paths.options import VcmOptions
@@ -64,7 +65,8 @@ def seeds(rows=4_000, steps=1_000):
 
     data = surface(np.random.default_rng(0), rows)[0]
     spec = Spec.of(plus(data), "gaussian")
-    problem = Problem.build(spec.outcomes[0], spec.table(data, None, None, None, None, None))
+    formula, table = spec.outcomes[0], spec.table(data, None, None, None, None, None)
+    problem = Problem.build(formula, table, Layout.of(formula, table))
     start = vcm.penalised_fit(problem, {})
     terms = vcm.fit(problem, start, VcmOptions(), 0)
 

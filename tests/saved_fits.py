@@ -100,6 +100,24 @@ def drifting(rng):
     return fit
 
 
+def mixed(rng):
+    """Correlated slopes, crossed with a grouping that is not the unit."""
+    data = frame(rng).assign(id=np.arange(ROWS) // 6, item=np.arange(ROWS) % 7)
+    data["y"] += rng.normal(size=20)[data.id] * (1 + data.x) + rng.normal(size=7)[data.item]
+    return gdpar("y ~ x + (x | id) + (1 | item)", data)
+
+
+def absorbed(rng):
+    data = frame(rng).assign(site=["a", "b", *(f"s{k}" for k in range(58))] * 2)
+    return gdpar("y ~ x + site", data)
+
+
+def ordinal(rng):
+    data = frame(rng)
+    data["y"] = pd.cut(data.y, [-9, -1, 0, 1, 9], labels=["low", "fair", "good", "best"])
+    return gdpar("y ~ x", data, family="ordinal")
+
+
 def watching(rng):
     """A monitor that has seen some rows, and the rows that will raise its alarm."""
     data = frame(rng)
@@ -118,7 +136,18 @@ CASES = {
     ),
 } | {
     case.__name__: case
-    for case in (classes, subgroup, groups, outcomes, priors, networks, drifting)
+    for case in (
+        classes,
+        subgroup,
+        groups,
+        outcomes,
+        priors,
+        networks,
+        drifting,
+        mixed,
+        absorbed,
+        ordinal,
+    )
 }
 
 

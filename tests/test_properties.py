@@ -184,9 +184,9 @@ def test_what_is_too_large_is_refused_under_a_memory_cap():
         in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (in_use + 500 * 2**20, resource.RLIM_INFINITY))
         for formula, arguments in [
-            ("y ~ C(id)", {}),
-            ("y ~ C(shop)", {}),
-            ("y ~ C(day):C(shop)", {}),
+            ("y ~ x * C(id)", {}),
+            ("y ~ x:C(shop)", {}),
+            ("y ~ C(day) * C(shop)", {}),
             ("y ~ s(x, by=C(day))", {}),
             ("y ~ poly(x, 5000)", {}),
             ("y ~ bs(x, df=5000)", {}),
@@ -197,6 +197,7 @@ def test_what_is_too_large_is_refused_under_a_memory_cap():
                 gdpar(formula, frame, **arguments)
             except InputError as error:
                 print(error)
+        assert len(gdpar("y ~ x + C(id) + C(shop)", frame.assign(shop=frame.day)).coef) > 100_000
         cells = frame.head(200).assign(y=np.arange(200) % 2, x=np.arange(200) // 2, w=245_000)
         counted = gdpar("y ~ x", cells, family="bernoulli", weights="w")
         assert counted.report.rows.used == 49_000_000

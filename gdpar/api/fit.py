@@ -20,6 +20,7 @@ from gdpar.core.table import WeightKind, as_frame
 from gdpar.core.threads import one_thread
 from gdpar.estimation import figures, tables
 from gdpar.estimation.predict import Limits, predict
+from gdpar.estimation.random_effects import random_groupings, variance_components
 from gdpar.estimation.spec import Spec
 from gdpar.render.summary import summary_text
 
@@ -133,6 +134,16 @@ class Fit:
         return tables.deviation(self._fitted)
 
     @cached_property
+    def random_effects(self) -> dict[str, pd.DataFrame]:
+        """By grouping, each level's intercept and slopes, less the population's."""
+        return {own.name: own.frame for own in random_groupings(self._fitted)}
+
+    @cached_property
+    def variance_components(self) -> pd.DataFrame:
+        """The sd of each random effect, its correlations, and whether it lies on the boundary."""
+        return variance_components(self._fitted)
+
+    @cached_property
     def coef(self) -> pd.DataFrame:
         """Coefficients by term, in the data's own units."""
         return tables.coef(self._fitted)
@@ -150,12 +161,12 @@ class Fit:
 
     @cached_property
     def loglik(self) -> float:
-        """The log likelihood, with any unit effects integrated out."""
+        """The log likelihood, with any random effects integrated out."""
         return sum(map(figures.loglik, self._fitted.outcomes))
 
     @cached_property
     def aic(self) -> float:
-        """It counts a smooth's effective degrees of freedom, each constant, and the units' sd."""
+        """It counts a smooth's effective degrees of freedom, each constant, and each variance."""
         with one_thread():
             return 2 * sum(map(figures.parameter_count, self._fitted.outcomes)) - 2 * self.loglik
 
@@ -179,11 +190,14 @@ class Fit:
                 + f", AIC {self.aic:.2f}" * bool(np.isfinite(self.aic))
             )
         # A term with one coefficient has its test there already.
-        several = self.terms[~self.terms.index.isin(self.coef.index)]
+        coef = tables.coef(self._fitted, absorbed=False)
+        several = self.terms[~self.terms.index.isin(coef.index)]
+        mixed = any(outcome.problem.formula.sides["mu"].random for outcome in self._fitted.outcomes)
         frames = {
             "Reference, with 95% interval": self.theta_ref,
-            "Coefficients": self.coef,
-            "Ratios": self.ratios,
+            "Coefficients": coef,
+            "Ratios": tables.ratios(self._fitted, absorbed=False),
+            "Random effects": self.variance_components[: None if mixed else 0],
             "Terms": several,
         }
         return summary_text(self.report, facts, frames)
@@ -213,7 +227,7 @@ class Fit:
         if interval not in kinds:
             raise unknown("interval", interval, kinds)
         with one_thread():
-            return predict(self._fitted, new, kinds[interval], mean)
+            return predict(self._fitted, new, kinds[interval], mean, interval == "confidence")
 
     def remedy(self, subgroup: Literal["apart", "drop"] = "apart") -> "Refit[Fit]":
         """Refit as the panel recommends, and diagnose again.
@@ -324,7 +338,8 @@ class GroupFit(Fit):
     @cached_property
     def deviation(self) -> pd.DataFrame:
         whole = self.joint.deviation
-        return whole if self._fitted.table.unit else whole[self._rows]
+        by_unit = any(own.of_units for own in random_groupings(self._fitted))
+        return whole if by_unit else whole[self._rows]
 
     def predict(
         self,

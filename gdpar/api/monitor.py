@@ -18,7 +18,7 @@ from gdpar.estimation.fitted import Fitted
 from gdpar.estimation.predict import Prediction, conform
 from gdpar.model.expressions import Variables
 from gdpar.remedies.latest import Latest
-from gdpar.remedies.watch import MonitorState, Watch
+from gdpar.remedies.watch import MonitorState, Watch, clusters
 
 MOST_ROWS = 100_000
 """Of the baseline: the latest ones."""
@@ -103,11 +103,13 @@ class Monitor:
         )
 
     def _same_unit(self, frame: pd.DataFrame, table: Table) -> Array:
-        if not (unit := self._fitted.table.unit):
-            return np.ones(len(table))
-        labels = column(frame, unit.name).iloc[table.position]
-        codes, _ = pd.factorize(labels, use_na_sentinel=False)
-        return np.bincount(codes, table.counts)[codes]
+        """By row and clustering, how many of the batch's rows share the cluster."""
+        sizes = []
+        for names in clusters(self._fitted):
+            labels = [column(frame, name).array[table.position] for name in names]
+            codes = pd.MultiIndex.from_arrays(labels).factorize(use_na_sentinel=False)[0]
+            sizes.append(np.bincount(codes, table.counts)[codes])
+        return np.reshape(sizes, (-1, len(table))).T
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the monitor and its fit to one file. `gdpar.load` reopens it, ready to go on."""

@@ -118,7 +118,7 @@ def refit(fit: Analysis, by: Any, share: bool) -> Refit[Part]:
 
 def _refit(fit: Analysis, spec: Spec, table: Table, labels: Coded, share: bool) -> Refit[Part]:
     names = labels.labels.tolist()
-    coefficients = len(tables.coef(fit.fitted))
+    coefficients = len(tables.coef(fit.fitted, absorbed=False))
     fits: dict[Any, Part] = {}
     if not share or len(labels) == 1:
         needed = max(ROWS_PER_COEFFICIENT * (1 + coefficients), FEWEST_ROWS) * (len(labels) > 1)

@@ -16,14 +16,15 @@ def take(params: Params, rows: Any) -> Params:
     return {name: value[rows] if np.ndim(value) else value for name, value in params.items()}
 
 
-def sum_by(codes: Array, values: Array, size: int) -> Array:
-    """Sum a vector, or the rows of a matrix, within each code."""
+def sum_by(codes: Array, values: Array, size: int, weights: Array | None = None) -> Array:
+    """Sum a vector, or the rows of a matrix with any weights, within each code."""
     if values.ndim == 1:
         return np.bincount(codes, values, size)
     from scipy.sparse import csc_array
 
     n = len(codes)
-    return np.asarray(csc_array((np.ones(n), codes, np.arange(n + 1)), (size, n)) @ values)
+    weights = np.ones(n) if weights is None else np.ascontiguousarray(weights)
+    return np.asarray(csc_array((weights, codes, np.arange(n + 1)), (size, n)) @ values)
 
 
 def mean_by(codes: Array, values: Array, size: int) -> Array:
@@ -74,3 +75,7 @@ def canonical_order(columns: list[Array]) -> Array:
         low, high = float(column.min()), float(column.max())
         key += (column - low) * (weight / ((high - low) or 1.0))
     return np.argsort(key)[rng.permutation(len(key))]
+
+
+def dense_of(matrix: Any) -> Array:
+    return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gdpar.core.arrays import Array, Params, take
+from gdpar.core.groupings import Grouping, lies_within
 from gdpar.core.records import Convergence
 from gdpar.core.table import Table
 
@@ -47,7 +48,7 @@ class Evidence:
     family: str
     y: Array
     params: Params
-    """The predictive distribution of each row: offsets and precision weights included, unit
+    """The predictive distribution of each row: offsets and precision weights included, random
     effects left out. Posterior medians on a Bayesian fit; out of fold for a flexible one."""
     covariates: list[str]
     """The columns of `table.frame` that describe an individual."""
@@ -59,7 +60,11 @@ class Evidence:
     further: dict[str, Regressors] = field(default_factory=dict)
     """The terms of each other parameter that has a formula, such as "sigma"."""
     unit_effects: Array | None = None
-    """The model's own estimate of each row's unit effect."""
+    """The model's own estimate of what its random effects add to each row."""
+    groupings: list[Grouping] = field(default_factory=list)
+    """The model's random effects and absorbed fixed effects."""
+    absorbed: dict[str, Array] = field(default_factory=dict)
+    """By fixed grouping, what it adds to each row's `theta`."""
     convergence: Convergence = field(default_factory=Convergence)
     separated: Array | None = None
     """Rows whose outcomes the terms predict perfectly, so that they can show nothing."""
@@ -80,10 +85,26 @@ class Evidence:
         return mu if self.offset is None else mu - self.offset
 
     @property
+    def of_levels(self) -> Array:
+        """The fixed effects' part of `theta`."""
+        return sum(self.absorbed.values(), np.zeros(len(self)))
+
+    @cached_property
+    def timed_levels(self) -> list[Grouping]:
+        """The fixed groupings whose levels each last for one stretch of time, as years do."""
+        time = self.table.time
+        return [own for own in self.groupings if own.fixed and time and is_timed(own, time.codes)]
+
+    @property
+    def mass(self) -> Array:
+        """Each row's part in the reference."""
+        mass = np.ones(len(self)) if self.table.mass is None else self.table.mass
+        return mass if self.separated is None or self.separated.all() else mass * ~self.separated
+
+    @property
     def reference(self) -> float:
         """The population's mean parameter."""
-        ordinary = np.ones(len(self)) if self.separated is None else ~self.separated + 1e-300
-        return float(self.table.average(self.theta * ordinary) / self.table.average(ordinary))
+        return float(np.average(self.theta, weights=self.mass))
 
     @cached_property
     def time_terms(self) -> Array:
@@ -102,8 +123,17 @@ class Evidence:
             offset=some(self.offset),
             further={name: terms.take(rows) for name, terms in self.further.items()},
             unit_effects=some(self.unit_effects),
+            groupings=[own.take(rows).compact() for own in self.groupings],
+            absorbed=take(self.absorbed, rows),
             separated=some(self.separated),
         )
+
+
+def is_timed(grouping: Grouping, time: Array) -> bool:
+    """Whether each level lies within one time, or is one run of times. Rows are in time order."""
+    codes = grouping.codes
+    runs = np.count_nonzero(np.diff(codes)) < grouping.size and lies_within(time, codes)
+    return runs or lies_within(codes, time)
 
 
 def time_terms(terms: Regressors, table: Table, covariates: list[str]) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Literal, cast, get_args
 
 import numpy as np
@@ -42,6 +42,12 @@ class Coded:
         present, codes = renumber(self.codes[rows])
         return replace(self, codes=codes, labels=self.labels[present])
 
+    def crossed(self, other: "Coded") -> "Coded":
+        codes, cells = pd.factorize(self.codes * len(other) + other.codes, sort=True)
+        first, second = divmod(cells, len(other))
+        labels = [f"{a}:{b}" for a, b in zip(self.labels[first], other.labels[second])]
+        return Coded(f"{self.name}:{other.name}", codes, pd.Index(labels))
+
     def codes_of(self, labels: list[Any]) -> Array:
         """The code of each label, or -1 for one that does not occur."""
         wanted = pd.Index(labels, object, tupleize_cols=False)
@@ -74,6 +80,8 @@ class Table:
     rows_dropped: int = 0
     spare: pd.DataFrame | None = None
     """The user's other columns, by the user's positions: candidates to explain a finding."""
+    scales: dict[str, list[Any]] = field(default_factory=dict)
+    """Each ordinal outcome's levels in order. Some rows keep all of them, and so the same scale."""
 
     def __len__(self) -> int:
         return len(self.position)
@@ -106,6 +114,17 @@ class Table:
     def average(self, values: Array) -> Any:
         """Over the population, along the first axis."""
         return values.mean(axis=0) if self.mass is None else self.mass @ values / self.total
+
+    @cached_property
+    def _coded(self) -> dict[tuple[str, ...], Coded]:
+        return {}
+
+    def coded(self, columns: tuple[str, ...]) -> Coded:
+        """The levels of a column of the frame, or the combinations of several that occur."""
+        if columns not in self._coded:
+            first, *others = (Coded.of(self.frame[name]) for name in columns)
+            self._coded[columns] = reduce(Coded.crossed, others, first)
+        return self._coded[columns]
 
     def individuals(self, limit: int) -> tuple[Array, Array]:
         """The row of each individual or, past `limit` and the number of rows, of an even sample of

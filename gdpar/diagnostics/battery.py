@@ -113,7 +113,8 @@ def _panel(
     reference = evidence.reference
     if table.group and len(table.group) == 1 and terms.x.shape[1]:
         # A group's reference stands at the pooled covariates, which is where its columns are zero.
-        reference = float(np.linalg.lstsq(np.insert(terms.x, 0, 1, axis=1), evidence.theta)[0][0])
+        theta = evidence.theta - evidence.of_levels
+        reference = float(np.linalg.lstsq(np.insert(terms.x, 0, 1, axis=1), theta)[0][0])
     return Panel(
         **vars(findings),
         reference=reference if np.isfinite(reference) else None,

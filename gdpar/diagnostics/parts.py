@@ -9,6 +9,7 @@ from scipy import stats
 
 from gdpar.core.arrays import Array, mean_by
 from gdpar.core.evidence import Evidence, Regressors
+from gdpar.core.groupings import Grouping
 from gdpar.model.families import get_family
 
 ROWS_PER_TERM = 10
@@ -16,7 +17,11 @@ ROWS_PER_TERM = 10
 
 def by_group(evidence: Evidence) -> tuple[Evidence, dict[Any, Evidence]]:
     """All rows with the groups' differences in the offset, and then each group's rows."""
-    group, terms, theta = evidence.table.group, evidence.regressors, evidence.theta
+    group, terms, theta = (
+        evidence.table.group,
+        evidence.regressors,
+        evidence.theta - evidence.of_levels,
+    )
     assert group is not None
     codes, n = group.codes, len(evidence)
     within = terms.x - mean_by(codes, terms.x, len(group))[codes]
@@ -68,6 +73,9 @@ def further_coordinates(evidence: Evidence) -> Iterator[tuple[str, Evidence]]:
     blank = replace(
         evidence, offset=None, further={}, unit_effects=None, flexible=False, separated=None
     )
+    # The mean's levels may differ in these too, but have no fixed effects here.
+    groupings = [Grouping(own.name, own.codes, own.size) for own in evidence.groupings]
+    blank = replace(blank, groupings=groupings, absorbed={})
     if evidence.table.precision is not None and family.dispersion:  # its parameters hold them
         blank = replace(blank, table=replace(evidence.table, weights=None))
     if "zero" in family.parameters and 0 < (zero := evidence.y == 0).sum() < n:

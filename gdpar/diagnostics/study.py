@@ -16,7 +16,6 @@ from gdpar.diagnostics.notes.scope import scope_notes
 from gdpar.diagnostics.null.fit import fit_null
 from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.sample import Sample, telling
-from gdpar.diagnostics.null.units import Units
 from gdpar.diagnostics.reg.check import Timeline, find_regimes
 from gdpar.diagnostics.reg.record import reg_record
 from gdpar.diagnostics.reg.scores import observe
@@ -55,7 +54,7 @@ class Study:
         whole = Sample.of(evidence, plan.max_rows)
         if whole.spare < thresholds.FEWEST["spare"]:
             return Findings.none(
-                f"too few rows ({len(whole)}) for {1 + len(whole.names)} coefficients"
+                f"too few rows ({len(whole)}) for {len(whole) - whole.spare} coefficients"
             )
         pooled = fit_null(whole.at_most(plan.max_rows, self.seed), [])
         if not np.isfinite(pooled.score):
@@ -68,12 +67,17 @@ class Study:
             reg = reg_record(evidence, timeline, plan, self.n_jobs)
             return replace(Findings.none("judged with the mean"), reg=reg)
 
-        units = None if whole.unit is None else Units.of(null.refitted_on(whole), plan.fail_level)
-        readings = self._readings(views_of(evidence, null, whole, units, plan, self.seed))
+        views, units = views_of(evidence, null, whole, plan, self.seed)
+        readings = self._readings(views)
         within, absorbed_by = regimes_given(readings[0], timeline, plan)
-        if null is not pooled and not absorbed_by and readings[0].grade("HOM") >= 1 and not units:
+        if (
+            null is not pooled
+            and not absorbed_by
+            and readings[0].grade("HOM") >= 1
+            and whole.unit is None
+        ):
             # The regimes may be nothing but a change in the mix of classes.
-            rival = self._readings(views_of(evidence, pooled, whole, None, plan, self.seed))
+            rival = self._readings(views_of(evidence, pooled, whole, plan, self.seed)[0])
             found = regimes_given(rival[0], timeline, plan)
             if found[1] and mixed_within(rival[0], timeline):
                 null, readings, (within, absorbed_by) = pooled, rival, found

@@ -1,6 +1,6 @@
-"""The sets of individuals that HOM and CLOS examine: the rows and, where given, the units."""
+"""The individuals that HOM and CLOS examine: the rows, and each random grouping's levels."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,9 @@ from gdpar.diagnostics import thresholds
 from gdpar.diagnostics.null.fit import fit_null
 from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.residuals import Residuals
+from gdpar.diagnostics.null.rows import without_effects
 from gdpar.diagnostics.null.sample import Sample
+from gdpar.diagnostics.null.terms import Term
 from gdpar.diagnostics.null.units import Units
 from gdpar.stats.dependence import of_shape, of_weights
 
@@ -27,11 +29,16 @@ class View:
     """All the individuals, searched or not."""
     individual: Array
     """For each of the evidence's rows, its code among rows or among units."""
-    of_units: bool = False
+    units: str = ""
+    """What the individuals are called, unless they are the rows."""
     slope: int | None = None
     """The plain column whose slope is each unit's outcome, if not its level."""
     cluster: Array | None = None
     """Among rows, each searched row's unit."""
+
+    @property
+    def of_units(self) -> bool:
+        return bool(self.units)
 
     @cached_property
     def inflation(self) -> float:
@@ -50,26 +57,31 @@ class View:
 
 
 def views_of(
-    evidence: Evidence, null: Model, whole: Sample, units: Units | None, plan: Plan, seed: int
-) -> list[View]:
+    evidence: Evidence, null: Model, whole: Sample, plan: Plan, seed: int
+) -> tuple[list[View], list[Units]]:
+    """The rows come first. With the random groupings that the others were made from."""
     rows = np.arange(len(evidence))
-    if units is None or evidence.table.unit is None:
-        return [View("rows", null.pruned(), whole, rows)]
-    codes = evidence.table.unit.codes
+    if not whole.groupings:
+        return [View("rows", null.pruned(), whole, rows)], []
+    model = null.refitted_on(whole)
+    groupings = Units.of(model, plan.fail_level)
 
-    def view(name: str, sample: Sample, of_units: bool, slope: int | None = None) -> View:
-        regimes = [] if of_units else null.of_kind("mu", "season", "regime")
-        model = fit_null(sample.at_most(plan.max_rows, seed), regimes).pruned()
-        if of_units:
-            return View(name, model, sample, codes, True, slope)
-        return replace(View(name, model, sample, rows), cluster=codes[model.sample.rows])
+    def fitted(sample: Sample, regimes: list[Term]) -> Model:
+        return fit_null(sample.at_most(plan.max_rows, seed), regimes).pruned()
 
-    among: list[tuple[str, Sample | None, int | None]] = [("units", units.levels(evidence), None)]
-    for slopes in units.slopes:
-        name = f"units' slopes of {whole.names[slopes.column]}"
-        among.append((name, units.of_slopes(evidence, slopes), slopes.column))
-    return [view("rows", units.rows(), False)] + [
-        view(name, sample, True, slope)
-        for name, sample, slope in among
-        if sample is not None and sample.large_enough
-    ]
+    sample, unit = without_effects(model, groupings), evidence.table.unit
+    own = fitted(sample, null.of_kind("mu", "season", "regime"))
+    views = [View("rows", own, sample, rows, cluster=unit.codes[own.sample.rows] if unit else None)]
+    for units in groupings:
+        who = "units" if units.are_clusters else f"levels of {units.grouping.name}"
+        among: list[tuple[str, Sample | None, int | None]] = [(who, units.levels(evidence), None)]
+        for slopes in units.slopes:
+            owner = "units'" if units.are_clusters else f"{units.grouping.name}'s"
+            name = f"{owner} slopes of {whole.names[slopes.column]}"
+            among.append((name, units.of_slopes(evidence, slopes), slopes.column))
+        views += [
+            View(name, fitted(sample, []), sample, units.individual(evidence), who, slope)
+            for name, sample, slope in among
+            if sample is not None and sample.large_enough
+        ]
+    return views, groupings

@@ -1,6 +1,6 @@
 """Whether the more flexible of two fits to the same rows found real structure."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 
 import numpy as np
@@ -88,8 +88,10 @@ def compare_fitted(a: Fitted, b: Fitted, folds: int) -> Steps:
     if not isinstance(folds, Integral) or not 2 <= folds <= len(table) // 2:
         raise InputError(f"folds must be from 2 to {len(table) // 2:,}, not {folds!r}.")
     by_units = flexible if table.unit or not baseline.fitted.table.unit else baseline
-    unit = by_units.fitted.table.unit
-    fold = assign_folds(by_units.fitted.table, folds, rng)[by_units.rows]
+    unit, split = by_units.fitted.table.unit, by_units.fitted.table
+    if any(side.fitted.has_fixed_units for side in (flexible, baseline)):
+        split = replace(split, unit=None)
+    fold = assign_folds(split, folds, rng)[by_units.rows]
     shares, scored = rng.random(len(table)), []
     with one_thread(), progress("Cross-validating") as advance:
         for number in range(folds):
@@ -123,7 +125,9 @@ def compare_fitted(a: Fitted, b: Fitted, folds: int) -> Steps:
 
 def _flexibility(fitted: Fitted) -> tuple[object, ...]:
     """A network outranks any formula. The last entries only make the order of arguments moot."""
-    size = sum(len(outcome.penalty) for outcome in fitted.outcomes) + bool(fitted.table.unit)
+    groupings = (own for outcome in fitted.outcomes for own in outcome.problem.rows.groupings)
+    size = sum(len(outcome.penalty) for outcome in fitted.outcomes)
+    size += sum(own.size - 1 if own.fixed else own.width for own in groupings)
     spec = fitted.spec
     return spec.path == "hyper", size, spec.path == "bayes", repr(spec)
 

@@ -6,12 +6,15 @@ import numpy as np
 from scipy import special
 
 from gdpar.core.arrays import Array, Params
+from gdpar.core.groupings import Grouping
+from gdpar.estimation.absorbed import absorbed_errors, without_shares
 from gdpar.estimation.fitted import FittedOutcome, fit_from
 from gdpar.estimation.spec import Spec
 from gdpar.model.families import Family
 from gdpar.model.families.continuous import Gaussian
 from gdpar.model.problem import Problem
 from gdpar.paths import vcm
+from gdpar.paths.base import random_variance
 
 
 @dataclass(frozen=True)
@@ -29,11 +32,20 @@ def unpredictable(problem: Problem, held: Array) -> Array:
     rows, lost = problem.rows, np.zeros(problem.rows.n, bool)
     if rows.group is not None:
         lost |= (np.bincount(rows.group[~held], minlength=problem.groups) == 0)[rows.group]
+    for own in (own for own in rows.groupings if own.fixed):
+        lost |= _undetermined(problem, own, held)
     for name, design in problem.designs.items():
         x = np.column_stack([np.ones(rows.n), rows.x[name][:, ~design.penalised]])
         values, directions = np.linalg.eigh(x[~held].T @ x[~held] / rows.n)
         lost |= np.abs(x @ directions[:, values < 1e-10]).sum(axis=1) > 1e-4
     return np.asarray(lost & held)
+
+
+def _undetermined(problem: Problem, grouping: Grouping, held: Array) -> Array:
+    """The rows of the fixed levels that the others leave empty, or at infinity."""
+    side, kept = problem.family.side(problem.y, problem.rows.fixed), grouping.totals(1.0 * ~held)
+    extreme = 0 if side is None else np.abs(grouping.totals(side * ~held))
+    return np.asarray((extreme == kept)[grouping.codes])
 
 
 def hold_out(outcome: FittedOutcome, spec: Spec, held: Array, shares: Array) -> HeldOut:
@@ -47,8 +59,10 @@ def hold_out(outcome: FittedOutcome, spec: Spec, held: Array, shares: Array) -> 
     rest = whole.take(kept, whole.table.take(kept))
     estimates = fit_from(vcm.penalised_fit(rest, outcome.modulations), rest, spec)
     rows, y, family = whole.rows.take(held), whole.y[held], whole.family
-    variance = estimates.theta_covariance(rest, rows)[:, 0, 0]
-    variance = variance + (estimates.units.sd**2 if estimates.units else 0.0)
+    absorbed = absorbed_errors(rest, estimates, robust=False)
+    moving, noise = without_shares(rows, absorbed)
+    variance = estimates.theta_covariance(rest, moving)[:, 0, 0] + noise
+    variance = variance + random_variance(rows, [own.root for own in estimates.effects])
     mixture, weights = _blurred(family, rows.params(estimates.theta(rest, rows)), variance)
     with np.errstate(all="ignore"):  # a refit that did not converge is reported as such
         log_score = special.logsumexp([family.logpdf(y, p) for p in mixture], 0, weights[:, None])

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import linalg
 
 from gdpar.core.arrays import Array
-from gdpar.core.evidence import Regressors, time_terms
+from gdpar.core.evidence import Regressors, is_timed, time_terms
+from gdpar.model.marginal import usable
 from gdpar.model.problem import Problem
-from gdpar.model.quadrature import usable
-from gdpar.model.robust import Dependence, robust_covariance
+from gdpar.model.robust import Ties, robust_covariance
 from gdpar.paths import vcm
 from gdpar.paths.base import Estimates, Start
 
@@ -30,7 +30,7 @@ class Errors:
 
 
 def with_robust_errors(
-    problem: Problem, start: Start, estimates: Estimates, separated: Array | None
+    problem: Problem, start: Start, estimates: Estimates
 ) -> tuple[Estimates, Errors | None]:
     """The sandwich is that of the penalised fit, beside whatever the path adds to its terms."""
     beside, solution = problem, start.solution
@@ -40,10 +40,9 @@ def with_robust_errors(
     if not usable(solution):
         return estimates, None
     model, table = beside.likelihood(start.modulations), problem.table
-    mass = np.ones(len(table)) if table.mass is None else table.mass
-    mass = mass if separated is None else mass * ~separated
+    mass = problem.row_mass
     means = [(_sampled_delta(problem, estimates, name, mass), mass) for name in problem.designs]
-    found = robust_covariance(model, solution, Dependence.of(table), means)
+    found = robust_covariance(model, solution, Ties.of(table), means)
     size = len(solution.state)
     carry = linalg.block_diag(estimates.carried(solution.covariance), np.eye(len(found.df) - size))
     covariance, references = carry @ found.matrix @ carry.T, {}
@@ -93,4 +92,8 @@ def _sampled_delta(problem: Problem, estimates: Estimates, parameter: str, mass:
     terms = Regressors(x, design.names, design.scale, design.penalised)
     timed = time_terms(terms, problem.table, problem.formula.covariates.names) & (design.kind == 0)
     delta = delta - x[:, timed] @ estimates.coefficients(problem, parameter)[0][timed]
+    time = problem.table.time
+    for own, found in zip(problem.rows.groupings, estimates.effects):
+        if parameter == "mu" and own.fixed and time and is_timed(own, time.codes):
+            delta = delta - own.on_rows(found.effect)
     return np.asarray(delta - np.average(delta, weights=mass))

@@ -1,5 +1,7 @@
 """The routine figures of a fit: a test and degrees of freedom for each term, and the likelihood."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy import optimize
@@ -7,7 +9,9 @@ from scipy import optimize
 from gdpar.core.arrays import Array
 from gdpar.estimation.fitted import Fitted, FittedOutcome
 from gdpar.estimation.tables import prefix_of
-from gdpar.model import quadrature
+from gdpar.model import marginal
+from gdpar.model.predictor import Predictor
+from gdpar.paths.base import fitted_effects
 
 
 def terms(fitted: Fitted) -> pd.DataFrame:
@@ -28,6 +32,9 @@ def terms(fitted: Fitted) -> pd.DataFrame:
                     metric = np.linalg.inv(covariance[np.ix_(columns, columns)])
                 figures = joint.take(columns).test(metric)
             rows[prefix_of(name) + term] = used[columns].sum(), *figures
+        for own in outcome.absorbed if parameter == "mu" else ():
+            term = prefix_of(name) + outcome.problem.levels[own.place].name
+            rows[term] = len(own.effect) - 1.0, np.nan, np.nan, np.nan
     index = pd.Index(list(rows), name="term", dtype=str)
     return pd.DataFrame(list(rows.values()), index, ["edf", "df", "F", "pvalue"], float)
 
@@ -39,26 +46,22 @@ def _used(outcome: FittedOutcome) -> Array:
 
 
 def loglik(outcome: FittedOutcome) -> float:
-    """With unit effects integrated out. Without those, at the dispersion that maximises it."""
-    problem, units = outcome.problem, outcome.estimates.units
+    """With random effects integrated out. Without those, at the dispersion that maximises it."""
+    problem, estimates = outcome.problem, outcome.estimates
     model, params = problem.likelihood(outcome.modulations), problem.rows.params(outcome.theta)
     if not outcome.is_usable:
         return np.nan
-    if units:
-        unit = (
-            float(np.mean(problem.family.weight(params))) ** -0.5
-            if problem.family.link == "identity"
-            else 1.0
-        )
-        marginal = quadrature.integrated(model, np.mean(units.se**2) / unit**2, unit)
-        return float(
-            marginal.family.logpdf(model.y, params | {quadrature.SD: units.sd / unit}).sum()
-        )
+    if model.effects and model.effects.random:
+        effects, none = fitted_effects(problem, estimates)[0], np.empty((problem.rows.n, 0))
+        found = [estimates.effects[k] for k in effects.random]
+        known = {name: Predictor(none, offset=params[name]) for name in model.predictors}
+        model = replace(model, predictors=known, effects=effects.only(fixed=False), ridges=[])
+        values = np.concatenate([own.effect for own in found])
+        return marginal.loglik(model, np.zeros(len(known)), values, np.mean(found[0].se ** 2))
     name = (problem.family.dispersion or ("mu",))[0]
 
     def shifted(by: float) -> float:
-        rows = problem.family.logpdf(model.y, params | {name: params[name] + by})
-        return float(rows.sum() if model.weights is None else rows @ model.weights)
+        return model.loglik(params | {name: params[name] + by})
 
     if name == "mu":
         return shifted(0.0)
@@ -70,4 +73,6 @@ def parameter_count(outcome: FittedOutcome) -> float:
     problem = outcome.problem
     if outcome.estimates.beyond_terms(problem) or problem.table.weight_kind == "sampling":
         return np.nan
-    return float(_used(outcome).sum() + bool(problem.unit))
+    effects = problem.effects
+    variances = (np.tril(own.pattern).sum() for own in problem.rows.groupings if not own.fixed)
+    return float(_used(outcome).sum() + sum(variances) + (effects.fixed_df if effects else 0))

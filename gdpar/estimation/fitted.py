@@ -8,13 +8,16 @@ import numpy as np
 
 from gdpar.core.arrays import Array, Params, take
 from gdpar.core.evidence import Evidence, Regressors
+from gdpar.core.groupings import lies_within
 from gdpar.core.records import Identifiability
 from gdpar.core.table import Table
+from gdpar.estimation.absorbed import Absorbed, absorbed_errors
 from gdpar.estimation.errors import Errors, row_delta, with_robust_errors
 from gdpar.estimation.spec import Spec
 from gdpar.estimation.spread import Spread, spread_of
-from gdpar.model import identifiability, quadrature
+from gdpar.model import identifiability, marginal
 from gdpar.model.formula import OutcomeFormula
+from gdpar.model.layout import Layout, factor_terms
 from gdpar.model.predictor import Modulation
 from gdpar.model.problem import Problem
 from gdpar.model.solver import Solution
@@ -39,12 +42,21 @@ class FittedOutcome:
     """The entries of the state that have no finite estimate."""
     separated: Array | None
     """The rows whose outcomes those predict perfectly, if the others can be fitted."""
-    centred_by_group: bool = True
+    layout: Layout
 
     @cached_property
     def theta(self) -> Params:
-        """Every parameter on the fitted rows, without offsets or unit effects."""
+        """Every parameter on the fitted rows, without offsets or random effects."""
         return self.estimates.theta(self.problem, self.problem.rows)
+
+    def effects_on_rows(self, fixed: bool) -> dict[str, Array]:
+        """What each of the fixed groupings, or of the random ones, adds to the fitted rows."""
+        parts = zip(self.problem.rows.groupings, self.estimates.effects)
+        return {own.name: own.on_rows(found.effect) for own, found in parts if own.fixed == fixed}
+
+    @cached_property
+    def absorbed(self) -> list[Absorbed]:
+        return absorbed_errors(self.problem, self.estimates, self.errors is not None)
 
     @property
     def is_usable(self) -> bool:
@@ -56,7 +68,7 @@ class FittedOutcome:
     @cached_property
     def penalised(self) -> Solution:
         """The penalised likelihood fit again, for its own covariance."""
-        return quadrature.fit(self.problem.likelihood(self.modulations).holding(self.penalty))
+        return marginal.fit(self.problem.likelihood(self.modulations).holding(self.penalty))
 
     @cached_property
     def spread(self) -> Spread | None:
@@ -70,9 +82,12 @@ class FittedOutcome:
     def residual_df(self) -> float:
         """Finite where a dispersion or a variance among units was estimated."""
         problem = self.problem
-        if problem.table.unit:
-            return max(len(problem.table.unit) - 1, 1)
+        draws = [own.size for own in problem.rows.groupings if not own.fixed]
+        if draws := draws + ([len(problem.table.unit)] if problem.table.unit else []):
+            return max(min(draws) - 1, 1)
         spare = problem.table.size - problem.groups - (~problem.designs["mu"].penalised).sum()
+        if effects := problem.effects:
+            spare -= effects.fixed_df
         return max(spare, 1) if problem.family.dispersion else np.inf
 
     @property
@@ -102,8 +117,7 @@ class FittedOutcome:
         if self.errors:
             return Marginals(estimate, *self.errors.references[parameter])
         table, delta = self.problem.table, self.delta(parameter)
-        mass = np.ones(len(table)) if table.mass is None else table.mass
-        mass = mass if self.separated is None else mass * ~self.separated
+        mass = self.problem.row_mass
         delta = delta - np.average(delta, weights=mass)
         squares = (
             np.sum(np.bincount(table.unit.codes, mass * delta) ** 2)
@@ -117,7 +131,7 @@ class FittedOutcome:
         problem, estimates = self.problem, self.estimates
         rows, table = problem.rows, problem.table
         regressors = {name: self._regressors(name) for name in problem.designs}
-        units = estimates.units
+        random = list(self.effects_on_rows(fixed=False).values())
         return Evidence(
             table,
             problem.formula.name,
@@ -129,7 +143,9 @@ class FittedOutcome:
             offset=rows.offsets.get("mu"),
             flexible=estimates.held_out is not None,
             further=regressors,
-            unit_effects=units.effect[table.unit.codes] if units and table.unit else None,
+            unit_effects=np.sum(random, axis=0) if random else None,
+            groupings=rows.groupings,
+            absorbed=self.effects_on_rows(fixed=True),
             convergence=estimates.convergence,
             separated=self.separated,
             robust=self.errors is not None,
@@ -159,6 +175,16 @@ class Fitted:
             for name in outcome.problem.designs
         }
 
+    @property
+    def has_fixed_units(self) -> bool:
+        """Whether terms tell the units apart. A new unit then has no prediction."""
+        unit, table = self.table.unit, self.table
+        return unit is not None and any(
+            lies_within(table.coded(columns).codes, unit.codes)
+            for outcome in self.outcomes
+            for columns in factor_terms(outcome.problem.formula, table).values()
+        )
+
     def on(self, table: Table) -> "Fitted":
         """With another table of the same rows."""
         outcomes = [replace(o, problem=replace(o.problem, table=table)) for o in self.outcomes]
@@ -185,10 +211,9 @@ class Fitted:
             estimates: Any = outcome.estimates
             if estimates.held_out:
                 estimates = replace(estimates, held_out=take(estimates.held_out, rows))
-            separated = None if outcome.separated is None else outcome.separated[rows]
             problem = outcome.problem.take(rows, table)
             outcomes.append(
-                replace(outcome, problem=problem, estimates=estimates, separated=separated)
+                replace(outcome, problem=problem, estimates=estimates, separated=problem.separated)
             )
         return Fitted(self.spec, table, outcomes)
 
@@ -200,16 +225,17 @@ def estimate(spec: Spec, table: Table) -> Fitted:
 
 
 def _outcome(formula: OutcomeFormula, spec: Spec, table: Table) -> FittedOutcome:
-    problem = Problem.build(formula, table)
+    layout = Layout.of(formula, table, beside_random=spec.path != "bayes")
+    problem = Problem.build(formula, table, layout)
     checked, modulations = identifiability.check(problem)
     start = vcm.penalised_fit(problem, modulations)
-    separated = start.solution.separated if start.convergence.converged else None
-    if separated is not None:  # centred on the other rows, the reference is finite
-        problem = Problem.build(formula, table, separated)
+    if start.convergence.converged and (separated := start.solution.separated) is not None:
+        # Centred on the other rows, the reference is finite.
+        problem = Problem.build(formula, table, layout, separated)
         start = vcm.penalised_fit(problem, modulations)
     estimates, errors = fit_from(start, problem, spec), None
     if spec.errors == "robust" and estimates.convergence.converged:
-        estimates, errors = with_robust_errors(problem, start, estimates, separated)
+        estimates, errors = with_robust_errors(problem, start, estimates)
     solution = start.solution
     return FittedOutcome(
         problem,
@@ -219,7 +245,8 @@ def _outcome(formula: OutcomeFormula, spec: Spec, table: Table) -> FittedOutcome
         solution.penalty,
         errors,
         solution.runaway,
-        separated,
+        problem.separated,
+        layout,
     )
 
 

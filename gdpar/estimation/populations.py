@@ -1,5 +1,6 @@
 """The consequence of a finding: each population's reference in the user's own model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,16 +8,18 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from gdpar.core.arrays import Array, mean_by, renumber, take
+from gdpar.core.arrays import Array, mean_by, take
 from gdpar.core.evidence import Evidence
+from gdpar.core.groupings import Grouping, lies_within, with_unit
 from gdpar.core.records import Estimate, Population
 from gdpar.core.table import Table
-from gdpar.model import quadrature
+from gdpar.model import marginal
 from gdpar.model.families import get_family
 from gdpar.model.predictor import Predictor
-from gdpar.model.problem import multipliers, random_units
-from gdpar.model.robust import Dependence, of_means, robust_covariance
+from gdpar.model.problem import multipliers
+from gdpar.model.robust import Ties, of_means, robust_covariance
 from gdpar.model.solver import Control, Likelihood, Ridge, solve
+from gdpar.stats.effects import Effects
 from gdpar.stats.intervals import Marginals, pooled_df
 
 MOST_COEFFICIENTS = 6
@@ -30,25 +33,34 @@ def likelihood_of(
     penalty: Array,
     group: Array | None = None,
     weights: Array | None = None,
-    unit: Array | None = None,
+    groupings: Sequence[Grouping] = (),
 ) -> Likelihood:
-    """The user's family on some rows, with the given columns for its mean.
+    """The user's family on some rows, with the given columns and groupings for its mean. Any other
+    fixed effects stay as they are.
 
     The other parameters keep their pattern over the rows, and only their level is refitted.
     A trace of ridge carries the fit past a factor level that these rows lack.
     """
     family, y, params = get_family(evidence.family), evidence.y[rows], take(evidence.params, rows)
     offset = 0.0 if evidence.offset is None else evidence.offset[rows]
+    for name in evidence.absorbed.keys() - {own.name for own in groupings if own.fixed}:
+        kept = evidence.absorbed[name]
+        if group is None:
+            offset = offset + (kept - np.average(kept, weights=evidence.mass))[rows]
+        else:  # its levels make up the populations, so their means are part of the references
+            offset = offset + kept[rows] - mean_by(group, kept[rows], group.max() + 1)[group]
     predictors = {"mu": Predictor(x, group, 1 if group is None else int(group.max()) + 1, offset)}
     for name in family.parameters[1:]:
         pattern = params[name] - np.mean(params[name])
         predictors[name] = Predictor(np.empty((len(y), 0)), offset=pattern)
     faint = 1e-6 * float(np.mean(family.weight(evidence.params)))
     ridges = [Ridge("mu", slice(0, x.shape[1]), penalty + faint)] if x.shape[1] else []
+    share = 1 if weights is None else weights
     if (own := multipliers(evidence.table, family)) is not None:
-        weights = own[rows] * (1 if weights is None else weights)
+        weights = own[rows] * share
     fixed = {k: np.broadcast_to(v, len(y)) for k, v in params.items() if k not in family.parameters}
-    return Likelihood(family, y, predictors, fixed, weights, unit, ridges)
+    mass = evidence.mass[rows] * share
+    return Likelihood(family, y, predictors, fixed, weights, Effects.of([*groupings], mass), ridges)
 
 
 @dataclass(frozen=True)
@@ -60,7 +72,8 @@ class Division:
     """Each row's population, or chances by population and row. A stray row may belong to none."""
     changed: tuple[int, ...] = ()
     """Which of the plain terms have a coefficient for each population."""
-    by_unit: bool = False
+    individual: Array | None = None
+    """Where whole levels of a grouping belong to a population: each row's level."""
     uncertainty: Any = 1.0
     """How much doubt about membership widens each reference's standard error."""
     local: Array | None = None
@@ -126,11 +139,9 @@ def describe(evidence: Evidence, division: Division) -> list[Population]:
         local = np.concatenate([division.local, np.tile(division.local[changed], k - 1), further])
         x[:, local] -= mean_by(label, x[:, local], k)[label]
     penalty = np.append(terms.penalty, np.zeros(x.shape[1] - len(terms.penalty)))
-    unit = None
-    if units := random_units(table):
-        unit = renumber(units.codes[rows] * k + label * division.by_unit)[1]
-    model = likelihood_of(evidence, rows, x, penalty, group=label, weights=weights, unit=unit)
-    fit = quadrature.fit(model)
+    groupings = _groupings(evidence, division, rows, label)
+    model = likelihood_of(evidence, rows, x, penalty, label, weights, groupings)
+    fit = marginal.fit(model)
     shared = fit.state[k : k + len(terms.penalty)]
     extra = fit.state[k + len(shared) : k + x.shape[1] - within.shape[1]].reshape(
         k - 1, len(changed)
@@ -143,13 +154,17 @@ def describe(evidence: Evidence, division: Division) -> list[Population]:
     sizes = np.bincount(likeliest, table.counts, k)
     shares = np.bincount(likeliest, table.mass, k) / table.total
     variance, df = fit.covariance.diagonal()[:k], np.full(k, np.inf)
-    if evidence.robust and quadrature.usable(fit):
-        found = robust_covariance(model, fit, Dependence.of(table, rows), [])
+    if evidence.robust and marginal.usable(fit):
+        found = robust_covariance(model, fit, Ties.of(table, rows), [])
         # Scores that are weighted by memberships vary less than those of known members would.
         least = variance * bool((weights < 1).any())
         variance, df = np.maximum(found.variance[:k], least), found.df[:k]
     # A reference is a population's mean, so the sampling of x adds to its uncertainty.
-    drawn = of_means(list(slopes * ~evidence.time_terms @ terms.x.T), table)
+    timed = sum(evidence.absorbed[own.name] for own in evidence.timed_levels)
+    deltas = slopes * ~evidence.time_terms @ terms.x.T + evidence.of_levels - timed
+    drawn = of_means(
+        list(deltas if evidence.separated is None else deltas * ~evidence.separated), table
+    )
     parts = np.array([division.uncertainty**2 * variance, drawn.variance])
     df = np.array([pooled_df(own, np.array(both)) for own, *both in zip(parts.T, df, drawn.df)])
     references = Marginals(fit.state[:k], np.sqrt(parts.sum(axis=0)), df)
@@ -168,6 +183,20 @@ def describe(evidence: Evidence, division: Division) -> list[Population]:
     ]
 
 
+def _groupings(evidence: Evidence, division: Division, rows: Array, label: Array) -> list[Grouping]:
+    """A level that may belong to either of two populations has an effect in each."""
+    table, groupings, found = evidence.table, evidence.groupings, []
+    if table.unit and table.weight_kind != "sampling":
+        groupings = with_unit(groupings, table.unit.name, table.unit.codes)
+    for whole in groupings:
+        own = whole.take(rows)
+        if division.individual is not None and lies_within(whole.codes, division.individual):
+            own = replace(own, codes=own.codes * len(division.labels) + label)
+        if not (own.fixed and lies_within(own.codes, label)):
+            found.append(own.compact())
+    return found
+
+
 def labelled(table: Table, codes: Array, names: list[str], title: str) -> pd.Series:
     """Each row's population by name, on the user's index."""
     return table.series(pd.Categorical.from_codes(codes, names, ordered=True), title)
@@ -178,7 +207,7 @@ def _moved(evidence: Evidence, shared: Array, variance: Array, plain: Array) -> 
     if evidence.flexible or not len(plain):
         return plain[:0]
     x = evidence.regressors.x[:: 1 + len(evidence) // 5000]
-    theta = evidence.theta[:: 1 + len(evidence) // 5000]
+    theta = (evidence.theta - evidence.of_levels)[:: 1 + len(evidence) // 5000]
     pooled = np.linalg.lstsq(x - x.mean(axis=0), theta - theta.mean())[0][plain]
     shift = np.abs(shared[plain] - pooled)
     return plain[(shift > 3 * np.sqrt(variance[plain])) & (shift > 0.15 * np.abs(pooled))]

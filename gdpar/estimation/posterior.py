@@ -9,8 +9,10 @@ import numpy as np
 from gdpar.core import words
 from gdpar.core.arrays import Array, Params
 from gdpar.core.errors import InputError, require_extra
+from gdpar.core.groupings import same_levels
 from gdpar.estimation.fitted import Fitted, FittedOutcome
 from gdpar.model.families.base import LINKS
+from gdpar.model.levels import INTERCEPT
 from gdpar.paths.bayes.estimates import BayesEstimates, Draws
 
 MAX_CELLS = 250_000_000
@@ -92,15 +94,25 @@ def _posterior(
             coords[basis := f"{prefix}{label} basis"] = np.arange(coef[0, 0, block.columns].size)
             found[label] = (*SAMPLE, basis), coef[..., block.columns]
     found |= {name: (SAMPLE, values) for name, values in draws.sds.items()}
-    if draws.effects is not None:
-        found["deviation"] = (*SAMPLE, "unit"), draws.effects
+    if draws.effects is not None and (effects := problem.effects):
+        unit = problem.table.unit
+        for levels, own, at in zip(problem.levels, effects.groupings, effects.slices):
+            values = draws.effects[..., at].reshape(*draws.state.shape[:2], own.size, -1)
+            of_units = unit is not None and same_levels(own.codes, unit.codes)
+            dim = "unit" if of_units else f"{levels.name} level"
+            coords[dim] = [words.label(label) for label in levels.labels]
+            for term, column in zip(levels.names, np.moveaxis(values @ levels.to_users.T, -1, 0)):
+                name = "deviation" if of_units and term == INTERCEPT else f"{levels.name}: {term}"
+                found[name] = (*SAMPLE, dim), column
     return {prefix + name: variable for name, variable in found.items()}
 
 
 def _by_row(outcome: FittedOutcome, draws: Draws, rows: Array, seed: int) -> dict[str, Any]:
-    """The log likelihood and the posterior predictive, given each row's unit effect."""
+    """The log likelihood and the posterior predictive, given each row's effects."""
     model = outcome.problem.likelihood(outcome.modulations).take(rows)
     family, shape = outcome.problem.family, (*draws.state.shape[:2], len(rows))
+
+    centre = np.median(draws.state, axis=(0, 1))
 
     def each_draw() -> Iterator[Params]:
         if np.prod(shape) > MAX_CELLS:
@@ -109,9 +121,13 @@ def _by_row(outcome: FittedOutcome, draws: Draws, rows: Array, seed: int) -> dic
                 f"{MAX_CELLS:,} values. Fit with fewer draws, in BayesOptions."
             )
         for at in np.ndindex(shape[:2]):
-            params = model.params(
-                draws.state[at], None if draws.effects is None else draws.effects[at]
-            )
+            values = None if draws.effects is None else draws.effects[at]
+            if outcome.absorbed:  # they follow the coefficients
+                moved = (draws.state[at] - centre)[outcome.coefficient_entries("mu")]
+                values = np.concatenate(
+                    [own.effect - own.share @ moved for own in outcome.absorbed]
+                )
+            params = model.params(draws.state[at], values)
             yield params | {"mu": np.broadcast_to(params["mu"], len(rows))}
 
     def log_likelihood() -> Array:

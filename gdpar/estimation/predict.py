@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,14 @@ from gdpar.core.arrays import Array, Params
 from gdpar.core.columns import as_numbers, first_row, is_factor, plain
 from gdpar.core.errors import InputError, unknown
 from gdpar.core.table import Table, as_frame, clean, column
+from gdpar.estimation.absorbed import without_shares
 from gdpar.estimation.fitted import Fitted, FittedOutcome
 from gdpar.model.expressions import Variables
 from gdpar.model.families.base import LINKS
 from gdpar.model.families.continuous import Gaussian
+from gdpar.model.families.ordinal import Ordinal
 from gdpar.model.problem import Rows
+from gdpar.paths.base import random_variance
 from gdpar.stats.intervals import critical_value
 
 
@@ -85,6 +89,13 @@ def _group_of(frame: pd.DataFrame, known: Table) -> Any:
     return labels.mask(np.any([part.isna() for part in parts], axis=0))
 
 
+def _averaged(function: Callable[[Params], Any], params: Params, sd: Any) -> Array:
+    """Over normal effects on "mu"."""
+    nodes, weights = special.roots_hermitenorm(40 if np.any(sd) else 1)
+    values = (function(params | {"mu": params["mu"] + sd * z}) for z in nodes)
+    return np.asarray(sum(w * value for w, value in zip(weights / weights.sum(), values)))
+
+
 @dataclass(frozen=True)
 class Prediction:
     """One outcome's fitted distribution on some rows."""
@@ -104,25 +115,36 @@ class Prediction:
         """A typical unit's, whose effect is zero, or the mean over all units."""
         return self._mean(self.params, self._sd(population))
 
-    def _sd(self, population: bool) -> float:
-        units = self.outcome.estimates.units
-        return (
-            units.sd
-            if units and population and self.outcome.problem.family.link != "identity"
-            else 0.0
-        )
+    @cached_property
+    def _random_variance(self) -> Any:
+        return random_variance(self.rows, [own.root for own in self.outcome.estimates.effects])
 
-    def _mean(self, params: Params, sd: float) -> Array:
-        nodes, weights = special.roots_hermitenorm(40 if sd else 1)
-        means = (
-            self.outcome.problem.family.mean(params | {"mu": params["mu"] + sd * z}) for z in nodes
-        )
-        return np.asarray(sum(w * mean for w, mean in zip(weights / weights.sum(), means)))
+    def _sd(self, population: bool) -> Any:
+        curved = self.outcome.problem.family.link != "identity"
+        return np.sqrt(self._random_variance) if population and curved else 0.0
+
+    def _mean(self, params: Params, sd: Any) -> Array:
+        return _averaged(self.outcome.problem.family.mean, params, sd)
+
+    def columns(self, population: bool, limits: tuple[Array, ...], of_mean: bool) -> Params:
+        """The mean and any `limits` on the user's scale, and each ordered level's chance."""
+        problem, values = self.outcome.problem, [self.mean(population), *limits]
+        if not isinstance(family := problem.family, Ordinal):
+            return dict(zip(("mean", "lower", "upper"), values))
+        places, scale = np.arange(len(family.scale)), np.array(family.scale)
+        even = np.linspace(scale[0], scale[-1], len(scale))
+        scales = {"mean": even} | dict.fromkeys(("lower", "upper"), even if of_mean else scale)
+        found = {name: np.interp(v, places, own) for (name, own), v in zip(scales.items(), values)}
+        chances = _averaged(family.chances, self.params, self._sd(population))
+        labels = map(words.label, problem.table.scales[problem.formula.name])
+        return found | {f"P({label})": chance for label, chance in zip(labels, chances)}
 
     def covariance(self) -> Array:
         """Of each row's parameters. An unseen group adds the spread among the fitted groups."""
         problem, estimates = self.outcome.problem, self.outcome.estimates
-        covariance = estimates.theta_covariance(problem, self.rows)
+        rows, noise = without_shares(self.rows, self.outcome.absorbed)
+        covariance = estimates.theta_covariance(problem, rows)
+        covariance[:, 0, 0] += noise
         if self.rows.group is not None and problem.groups > 1:
             for name in problem.designs:
                 k = problem.family.parameters.index(name)
@@ -135,10 +157,10 @@ class Prediction:
         family, trials = self.outcome.problem.family, self.params.get("trials", 1)
         (link, inverse), sd = LINKS[family.link], self._sd(population)
 
-        def linked(name: str = "mu", by: float = 0.0, sd: float = sd) -> Any:
+        def linked(name: str = "mu", by: float = 0.0, sd: Any = sd) -> Any:
             return link(self._mean(self.params | {name: self.params[name] + by}, sd) / trials)
 
-        if family.link == "log" or sd:
+        if family.link == "log" or family.scale or np.any(sd):
             centre = linked()
             slopes = [(linked(k, 1e-4) - linked(k, -1e-4)) / 2e-4 for k in family.parameters]
         else:  # the mean is the inverse link of mu alone
@@ -146,22 +168,28 @@ class Prediction:
             slopes = [np.full(self.rows.n, 1.0 * (k == "mu")) for k in family.parameters]
         gradient = np.column_stack(slopes)
         variance = np.einsum("ij,ijk,ik->i", gradient, self.covariance(), gradient)
-        if sd:
-            by_sd = (linked(sd=sd * 1.0001) - centre) / (sd * 0.0001)
+        if np.any(sd):
+            by_sd = (linked(sd=sd + 1e-4) - centre) / 1e-4
             with_mu, own = self._sd_covariance()
             variance = variance + 2 * by_sd * slopes[0] * with_mu + by_sd**2 * own
         reach = critical_value(self._df(), level) * np.sqrt(np.maximum(variance, 0))
         with np.errstate(over="ignore"):  # an infinite limit is a true one
             return trials * inverse(centre - reach), trials * inverse(centre + reach)
 
-    def _sd_covariance(self) -> tuple[Any, float]:
-        """Of the units' sd with each row's "mu", and its own variance."""
-        outcome, units = self.outcome, self.outcome.estimates.units
-        assert units is not None
+    def _sd_covariance(self) -> tuple[Any, Any]:
+        """Of the random effects' sd with each row's "mu", and its own variance."""
+        outcome, total = self.outcome, 0.0
         if outcome.errors and (found := outcome.errors.unit_sd) is not None:
             return outcome.estimates.mean_along(outcome.problem, self.rows, found[:-1]), found[-1]
-        known = np.maximum(1 - (units.se / units.sd) ** 2, 0)
-        return 0.0, units.sd**2 / max(2 * known @ known, 1)
+        for grouping, own in zip(self.rows.groupings, outcome.estimates.effects):
+            if not grouping.fixed:
+                variance = random_variance(replace(self.rows, groupings=[grouping]), [own.root])
+                unknown = own.se.reshape(grouping.size, -1) ** 2 / np.sum(
+                    np.square(own.root), axis=1
+                )
+                known = np.maximum(1 - unknown, 0).mean(axis=1)
+                total += variance**2 / max(2 * known @ known, 1)
+        return 0.0, total / (self._random_variance + 1e-300)
 
     def _df(self) -> Array:
         """Of each row's "mu", from those of its reference and its coefficients."""
@@ -170,24 +198,23 @@ class Prediction:
         group, joint = np.minimum(group, len(se) - 1), outcome.coefficients("mu")
         terms = self.rows.x["mu"] ** 2 * joint.covariance.diagonal()
         inverse = se[group] ** 2 / outcome.df[group] + terms @ (1 / joint.df)
-        return np.asarray(
-            (se[group] ** 2 + terms.sum(axis=1) + 1e-300)
-            / (inverse + 1e-300 / np.minimum(outcome.df[group], 1e9))
-        )
+        total = se[group] ** 2 + terms.sum(axis=1) + 1e-300
+        for own in outcome.absorbed:
+            codes = self.rows.groupings[own.place].codes
+            total, inverse = total + own.noise[codes], inverse + (own.noise / own.df)[codes]
+        return np.asarray(total / (inverse + 1e-300 / np.minimum(outcome.df[group], 1e9)))
 
     def prediction(self, level: float) -> tuple[Array, Array]:
-        """Quantiles of a new outcome, from a new unit where the model has units."""
-        family = self.outcome.problem.family
-        params = self.params
-        units = self.outcome.estimates.units
-        sd = units.sd if units else 0.0
+        """Quantiles of a new outcome, from new levels of any random groupings."""
+        family, params, random = self.outcome.problem.family, self.params, self._random_variance
         if spread := self.outcome.spread:
-            family, params, sd = spread.family, spread.params(self.rows, params), spread.unit_sd
-        mu, variance = params["mu"], self.covariance()[:, 0, 0] + sd**2
-        if (
-            self.outcome.separated is not None
-        ):  # such a row's outcome is certain, however vague its mu
-            variance = np.minimum(variance, 4 + sd**2)
+            family, params = spread.family, spread.params(self.rows, params)
+            random = random_variance(self.rows, spread.roots)
+        mu, variance = params["mu"], self.covariance()[:, 0, 0]
+        if self.outcome.separated is not None:
+            # A separated row's outcome is certain, however vague its mu.
+            variance = np.where(variance > 100 * family.stride(params) ** 2, 0.0, variance)
+        variance = variance + random
         reach = critical_value(self.outcome.residual_df, level)
         if isinstance(family, Gaussian):
             half = reach * np.sqrt(variance + 1 / family.weight(params))
@@ -213,8 +240,11 @@ MEANS = {
 }
 
 
-def predict(fitted: Fitted, data: Any, limits: Limits | None, mean: str) -> pd.DataFrame:
-    """A frame on the new rows' index. A row with a gap in an input gets NaN."""
+def predict(
+    fitted: Fitted, data: Any, limits: Limits | None, mean: str, of_mean: bool
+) -> pd.DataFrame:
+    """A frame on the new rows' index. A row with a gap in an input gets NaN. `of_mean` says
+    whether the limits are of the mean, or of a new outcome."""
     if not isinstance(mean, str) or mean not in MEANS:
         raise unknown("mean", mean, MEANS)
     inputs, (title, kinds) = Variables(), MEANS[mean]
@@ -225,13 +255,12 @@ def predict(fitted: Fitted, data: Any, limits: Limits | None, mean: str) -> pd.D
         prediction = Prediction.of(outcome, table)
         columns: Params = {}
         for prefix, population in kinds.items():
-            values = [
-                prediction.mean(population),
-                *(limits(number, prediction, population) if limits else ()),
-            ]
-            columns |= {prefix + name: v for name, v in zip(("mean", "lower", "upper"), values)}
+            own = limits(number, prediction, population) if limits else ()
+            found = prediction.columns(population, own, of_mean)
+            columns |= {prefix + name: values for name, values in found.items()}
         filled = np.full((len(table.index), len(columns)), np.nan)
         filled[table.position] = np.column_stack(list(columns.values()))
-        names = pd.Index(list(columns), name=title if outcome.problem.unit else None)
+        mixed = any(not own.fixed for own in outcome.problem.levels)
+        names = pd.Index(list(columns), name=title if mixed else None)
         frames[outcome.problem.formula.name] = pd.DataFrame(filled, table.index, names)
     return pd.concat(frames, axis=1) if len(frames) > 1 else frames.popitem()[1]

@@ -1,18 +1,18 @@
 """What the user asked to fit, and their data made ready for it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
-from gdpar.core.errors import InputError, unknown
+from gdpar.core.errors import FormulaError, InputError, unknown
 from gdpar.core.plan import Plan
 from gdpar.core.settings import Settings
 from gdpar.core.table import Table, as_frame, clean, kind_of_weights
 from gdpar.model.expressions import Variables
 from gdpar.model.families.censored import Censored
 from gdpar.model.formula import OutcomeFormula, check_names, parse
-from gdpar.model.terms import check_side
+from gdpar.model.outcome import scale_of
 from gdpar.paths.options import OPTIONS
 
 ERRORS = ("robust", "model")
@@ -71,7 +71,9 @@ class Spec:
         check_names(self.formulas, self.families, columns)
         found = Variables()
         for outcome in self.outcomes:
-            found.add(outcome.variables)
+            if any(side.removes_constant for side in outcome.sides.values()):
+                raise FormulaError("The reference is the model's constant, and cannot be removed.")
+            found.add(outcome.columns)
         return found
 
     def table(
@@ -90,6 +92,9 @@ class Spec:
             weights=weights,
             weight_kind=kind_of_weights(frame, weights, weight_kind, discrete),
         )
-        for side in (side for outcome in self.outcomes for side in outcome.sides.values()):
-            check_side(side, table)
+        ordered = (outcome for outcome in self.outcomes if outcome.family.scale)
+        table = replace(table, scales={own.name: scale_of(own, table, frame) for own in ordered})
+        random = [term for outcome in self.outcomes for term in outcome.sides["mu"].random]
+        if unit is None and random and len(first := table.coded(random[0].by)) < table.size:
+            return replace(table, unit=first)
         return table

@@ -1,12 +1,13 @@
 """How far outcomes scatter about a fitted mean, where the user's family has that wrong."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from gdpar.core.arrays import Array, Params, many_valued
-from gdpar.model import quadrature
+from gdpar.model import marginal
 from gdpar.model.families import Family, get_family
 from gdpar.model.predictor import Predictor
 from gdpar.model.problem import Problem, Rows
@@ -60,7 +61,8 @@ class Spread:
     """What each parameter but the mean gains."""
     features: Features
     coef: Array
-    unit_sd: float
+    roots: list[Any]
+    """Of each of the problem's groupings."""
 
     def params(self, rows: Rows, params: Params) -> Params:
         moved = params | {name: params.get(name, 0.0) + by for name, by in self.shifts.items()}
@@ -74,13 +76,13 @@ def spread_of(problem: Problem, params: Params) -> Spread | None:
     name = next((p for p in ("sigma", "shape", "phi") if p in family.parameters), None)
     if name is None or np.max(params.get("trials", 2)) == 1:
         return None
-    some = np.arange(0, problem.rows.n, 1 + problem.rows.n // MOST_ROWS)
+    some = _some_rows(problem)
     params = {k: np.broadcast_to(value, problem.rows.n)[some] for k, value in params.items()}
     part = problem.take(some, problem.table.take(some))
     features, none = Features.of(part, params["mu"]), np.empty((len(some), 0))
     predictors = {k: Predictor(none, offset=params.get(k, 0.0)) for k in family.parameters}
     model = replace(part.likelihood({}), family=family, predictors=predictors, ridges=[])
-    found = quadrature.fit(model)
+    found = marginal.fit(model)
     at, added = family.parameters.index(name), name not in params
     if found.trouble or (added and not _is_dispersed(found, at, family)):
         return None
@@ -91,7 +93,7 @@ def spread_of(problem: Problem, params: Params) -> Spread | None:
         patterned = predictors | {name: replace(predictors[name], x=x)}
         start = np.insert(levels, at + 1, coef)
         if not (
-            fuller := quadrature.fit(replace(model, predictors=patterned, ridges=ridges), start)
+            fuller := marginal.fit(replace(model, predictors=patterned, ridges=ridges), start)
         ).trouble:
             own = np.arange(len(coef)) + at + 1
             found, coef, levels = fuller, fuller.state[own], np.delete(fuller.state, own)
@@ -101,9 +103,23 @@ def spread_of(problem: Problem, params: Params) -> Spread | None:
     if family.dispersion:  # the mean's coefficients have used up some of the rows
         used = min(len(features.columns) / problem.table.total, 0.5)
         shifts[name] += np.log1p(-used) / family.dispersion[1]
-    # Beside unit effects, a dispersion moves the typical unit's mean too.
-    shifts["mu"] *= bool(problem.unit)
-    return Spread(family, name, shifts, features, coef, found.unit_sd)
+    # Beside random effects, a dispersion moves the typical unit's mean too.
+    shifts["mu"] *= bool(found.effects and found.effects.random)
+    return Spread(
+        family, name, shifts, features, coef, found.effects.roots if found.effects else []
+    )
+
+
+def _some_rows(problem: Problem) -> Array:
+    """An even sample of many: of whole levels, where those would be left with few rows."""
+    step, groupings = 1 + problem.rows.n // MOST_ROWS, problem.rows.groupings
+    by_level = groupings and groupings[0].size > 100 * step
+    rows = (
+        np.flatnonzero(groupings[0].codes % step == 0)
+        if by_level
+        else np.arange(0, problem.rows.n, step)
+    )
+    return rows if problem.separated is None else rows[~problem.separated[rows]]
 
 
 def _is_dispersed(found: Solution, at: int, family: Family) -> bool:
@@ -116,7 +132,7 @@ def _is_dispersed(found: Solution, at: int, family: Family) -> bool:
 
 def _has_pattern(model: Likelihood, found: Solution, name: str, x: Array) -> bool:
     """A score test of each feature, studentised as Koenker's (1981) is."""
-    params = model.params(found.state, found.unit_effects)
+    params = model.params(found.state, found.values)
     weights = np.ones(len(x)) if model.weights is None else model.weights
     score = model.family.derivatives(model.y, params)[0][name]
     score, x = score - np.average(score, weights=weights), x - np.average(x, 0, weights)

@@ -1,11 +1,16 @@
 """A fitted model's references, coefficients and individual parameters, as frames."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 
+from gdpar.core import words
 from gdpar.core.arrays import Array
 from gdpar.estimation.fitted import Fitted, FittedOutcome
+from gdpar.estimation.random_effects import random_groupings, unit_deviations, unit_sds
 from gdpar.model.families.base import LINKS
+from gdpar.model.families.ordinal import Ordinal
 from gdpar.stats.intervals import Marginals
 
 
@@ -53,11 +58,10 @@ def delta(fitted: Fitted) -> pd.DataFrame:
 
 
 def deviation(fitted: Fitted) -> pd.DataFrame:
-    """Random effects by unit, or each row's quantile residual where there are no units."""
+    """Random effects by unit, or each row's quantile residual where units have none."""
     means = {k: o for k, (o, parameter) in fitted.coordinates.items() if parameter == "mu"}
-    if unit := fitted.outcomes[0].problem.unit:
-        effects = {k: o.estimates.units.effect for k, o in means.items() if o.estimates.units}
-        return pd.DataFrame(effects, unit.labels.rename(unit.name))
+    if (effects := unit_deviations(fitted)) is not None:
+        return effects
     shares = np.random.default_rng(fitted.spec.seed).random(len(fitted.table))
     residuals = {
         name: o.problem.family.quantile_residuals(
@@ -68,9 +72,29 @@ def deviation(fitted: Fitted) -> pd.DataFrame:
     return by_row(fitted, residuals)
 
 
-def coef(fitted: Fitted) -> pd.DataFrame:
-    """Coefficients in the data's own units. A smooth is listed by its straight-line part."""
-    return pd.concat(_coefficients(fitted).values())
+def coef(fitted: Fitted, absorbed: bool = True) -> pd.DataFrame:
+    """Coefficients in the data's own units. A smooth is listed by its straight-line part. The
+    levels of `absorbed` factors come last."""
+    return pd.concat(
+        [*_coefficients(fitted).values(), *(_levels(fitted).values() if absorbed else ())]
+    )
+
+
+def _levels(fitted: Fitted) -> dict[str, pd.DataFrame]:
+    parts = {}
+    for name, (outcome, parameter) in fitted.coordinates.items():
+        frames = []
+        for own in outcome.absorbed if parameter == "mu" else ():
+            levels = outcome.problem.levels[own.place]
+            others, found = own.contrasts(outcome.coefficients("mu"))
+            names = [
+                f"{prefix_of(name)}{levels.name}[T.{label}]" for label in levels.labels[others]
+            ]
+            index = pd.Index(names, name="term", dtype=str)
+            frames.append(_intervals(found, index, ~own.finite[others]))
+        if frames:
+            parts[name] = pd.concat(frames)
+    return parts
 
 
 def _coefficients(fitted: Fitted) -> dict[str, pd.DataFrame]:
@@ -92,16 +116,22 @@ def _coefficients(fitted: Fitted) -> dict[str, pd.DataFrame]:
     return parts
 
 
-def ratios(fitted: Fitted) -> pd.DataFrame:
+def ratios(fitted: Fitted, absorbed: bool = True) -> pd.DataFrame:
     """Under a log link, the factor on the parameter; under a logit link, that on its odds."""
-    parts = []
+    additive = []
     for name, frame in _coefficients(fitted).items():
         outcome, parameter = fitted.coordinates[name]
-        link, design = outcome.problem.family.links[parameter], outcome.problem.designs[parameter]
+        design = outcome.problem.designs[parameter]
         # A term of b or W multiplies the reference, so it has no one ratio.
-        own = frame[(design.kind[~design.penalised] == 0) & (link != "identity")]
+        additive.append((name, frame[design.kind[~design.penalised] == 0]))
+    parts = []
+    for name, frame in [*additive, *(_levels(fitted).items() if absorbed else ())]:
+        outcome, parameter = fitted.coordinates[name]
+        link = outcome.problem.family.links[parameter]
         with np.errstate(over="ignore"):
-            factors = np.exp(own[["estimate", "lower", "upper"]])
+            factors = np.exp(
+                frame[["estimate", "lower", "upper"]][: len(frame) * (link != "identity")]
+            )
         parts.append(factors.assign(kind="odds ratio" if link == "logit" else "ratio"))
     return pd.concat(parts)
 
@@ -112,8 +142,10 @@ def errors_used(fitted: Fitted) -> str:
         return "standard errors: the model's own"
     table, by = fitted.table, {role for errors in found for role in errors.by}
     parts = ["robust to unequal variance"]
-    if table.unit and "unit" in by:
-        parts.append(f"clustered by {table.unit.name}")
+    if "unit" in by:
+        names = [table.unit.name] if table.unit else []
+        names += [own.levels.name for own in random_groupings(fitted) if not own.of_units]
+        parts.append(f"clustered by {words.listed(dict.fromkeys(names))}")
     if table.time and "time" in by:
         parts.append(f"allowing for correlation over {table.time.name}")
     return f"standard errors: {', '.join(parts)}"
@@ -125,9 +157,12 @@ def constants(fitted: Fitted) -> dict[str, float]:
     for outcome in fitted.outcomes:
         problem = outcome.problem
         prefix = f"{problem.formula.name}:" if len(fitted.outcomes) > 1 else ""
+        if isinstance(family := problem.family, Ordinal):
+            pairs = pairwise(map(words.label, fitted.table.scales[problem.formula.name]))
+            for (low, high), cut in zip(pairs, family.cutpoints(outcome.theta)):
+                found[f"{prefix}cut {low}|{high}"] = float(np.mean(cut))
+            continue
         for name, link in problem.family.links.items():
             if name not in problem.designs:
                 found[prefix + name] = float(LINKS[link][1](np.mean(outcome.theta[name])))
-        if outcome.estimates.units:
-            found[prefix + "unit sd"] = outcome.estimates.units.sd
-    return found
+    return found | unit_sds(fitted)

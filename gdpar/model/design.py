@@ -8,6 +8,7 @@ from gdpar.core.arrays import Array
 from gdpar.core.errors import IdentifiabilityError
 from gdpar.core.table import Table
 from gdpar.model.formula import Basis, RightSide
+from gdpar.model.layout import factor_columns
 from gdpar.model.smooths import Smooth, smooths_of
 from gdpar.model.terms import Expression, Terms, check_cells
 
@@ -46,6 +47,10 @@ class Design:
         for name, component in side.components.items():
             shown = {smooth.centred: smooth.variable for smooth in component.smooths if smooth.by}
             terms, known[name] = Terms.learn(component.text, table, shown)
+            if component.headless and not (
+                terms.factors[:1] and factor_columns(terms.factors[0], table)
+            ):
+                terms, known[name] = terms.only(range(1, len(terms.names))), known[name][:, 1:]
             if tied:  # a term of the groups alone is their references
                 terms = terms.without(tied)
                 known[name] = terms.apply(table)

@@ -11,7 +11,8 @@ from typing import Any
 from gdpar.core.errors import FormulaError, InputError, unknown
 from gdpar.model.expressions import Variables, is_literal, is_name, variables_in
 from gdpar.model.families import FAMILIES, Family, get_family
-from gdpar.model.syntax import call, split, terms_of, unwrapped
+from gdpar.model.random_terms import RandomTerm, random_terms
+from gdpar.model.syntax import call, removes_constant, split, terms_of, unwrapped
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ class Component:
 
     plain: list[str] = field(default_factory=list)
     smooths: list[SmoothTerm] = field(default_factory=list)
+    headless: bool = False
+    """Whether its first numeric column is left out. A fit of format 1 lost that to `- (1)`."""
 
     @property
     def text(self) -> str:
@@ -85,12 +88,16 @@ class RightSide:
     components: dict[str, Component] = field(default_factory=dict)
     offsets: list[str] = field(default_factory=list)
     basis: Basis = Basis()
+    random: list[RandomTerm] = field(default_factory=list)
+    removes_constant: bool = False
+    """No new fit may, but saved ones did."""
 
     @property
     def covariates(self) -> Variables:
         parts = self.components.values()
         cyclic = [smooth.variable for part in parts for smooth in part.smooths if smooth.period]
-        return variables_of([*(part.text for part in parts), *cyclic])
+        slopes = [term.slopes for term in self.random]
+        return variables_of([*(part.text for part in parts), *cyclic, *slopes])
 
 
 @dataclass(frozen=True)
@@ -114,6 +121,8 @@ class OutcomeFormula:
     trials: str | None
     sides: dict[str, RightSide]
     censoring: Censoring | None = None
+    order: tuple[Any, ...] = ()
+    """Of an ordinal outcome's levels, where the formula gives it."""
 
     @property
     def name(self) -> str:
@@ -137,8 +146,17 @@ class OutcomeFormula:
     @property
     def variables(self) -> Variables:
         found = variables_of([as_term(self.outcome)])
+        if any(isinstance(level, str) for level in self.order):
+            found.categorical |= set(found.names)
         found.add(self.inputs)
         found.add(self.censoring.variables if self.censoring else Variables())
+        return found
+
+    @property
+    def columns(self) -> Variables:
+        """The variables, and the groupings of random effects."""
+        found, names = self.variables, [n for term in self.sides["mu"].random for n in term.by]
+        found.add(Variables(list(dict.fromkeys(names)), set(names)))
         return found
 
 
@@ -158,6 +176,11 @@ def parse(formulas: Sequence[str], families: Sequence[str]) -> list[OutcomeFormu
         if outcomes and left in outcomes[-1].family.parameters:
             if left in outcomes[-1].sides:
                 raise FormulaError(f"{left!r} has more than one formula.")
+            if right.random:
+                raise FormulaError(
+                    f"Only the mean can have random effects. For a {left} in each level, write "
+                    f"'{left} ~ C({right.random[0].by[0]})'."
+                )
             outcomes[-1].sides[left] = right
             continue
         family = get_family(families[min(len(outcomes), len(families) - 1)])
@@ -186,14 +209,14 @@ def check_names(formulas: Sequence[str], families: Sequence[str], columns: Itera
 
 
 def _outcome(left: str, family: Family, right: RightSide) -> OutcomeFormula:
-    if family.name not in FAMILIES:  # only event() and limits() make a censored one
+    if family not in FAMILIES.values():  # the formula and the data make the others
         raise unknown("family", family.name, FAMILIES)
     outcome, *rest = split(left, "|")
     name, inside = call(rest[0]) if len(rest) == 1 else ("", "")
-    if rest and (name not in ("trials", "event", "limits") or not inside):
+    if rest and (name not in ("trials", "event", "limits", "levels") or not inside):
         raise FormulaError(
-            f"One of trials(n), event(seen) and limits(lower=0, upper=9) may follow '|'; "
-            f"got {left!r}."
+            "One of trials(n), event(seen), limits(lower=0, upper=9) and levels('low', 'high') "
+            f"may follow '|'; got {left!r}."
         )
     trials, censoring = inside * (name == "trials"), None
     if name in ("event", "limits"):
@@ -209,13 +232,23 @@ def _outcome(left: str, family: Family, right: RightSide) -> OutcomeFormula:
             "'y | trials(n) ~ ...' goes together with family='binomial' or 'beta_binomial'. "
             "For one yes/no outcome a row, use family='bernoulli'."
         )
-    formula = OutcomeFormula(outcome, family, trials or None, {"mu": right}, censoring)
+    order = _order(rest[0], inside, family) if name == "levels" else ()
+    formula = OutcomeFormula(outcome, family, trials or None, {"mu": right}, censoring, order)
     if formula.name in right.covariates.names:
         raise FormulaError(f"The outcome {formula.name!r} is also on the right of the formula.")
     for name in censoring.variables.names if censoring else ():
         if name in right.covariates.names:
             raise FormulaError(f"{name!r} marks the censoring, so it cannot also be a covariate.")
     return formula
+
+
+def _order(term: str, inside: str, family: Family) -> tuple[Any, ...]:
+    if not family.scale:
+        raise FormulaError(f"{term} goes together with family='ordinal'.")
+    order = _literals(term, {"levels": f"({inside},)"})["levels"]
+    if not all(isinstance(level, str | int) for level in order) or len(set(order)) != len(order):
+        raise FormulaError(f"{term} must give each level once, as quoted text or a whole number.")
+    return tuple(order)
 
 
 def _limits(term: str, inside: str) -> Censoring:
@@ -228,7 +261,8 @@ def _limits(term: str, inside: str) -> Censoring:
 
 
 def _right_side(text: str) -> RightSide:
-    side = RightSide()
+    text, random = random_terms(text)
+    side = RightSide(random=random)
     _add_terms(side, "a", unwrapped(text, "a"))
     side.components = dict(sorted(side.components.items(), key=lambda item: "abW".index(item[0])))
     return side
@@ -251,6 +285,9 @@ def _add_terms(side: RightSide, kind: str, text: str) -> None:
                 smooths.append(smooth)
         elif term != "1":
             side.components.setdefault(kind, Component()).plain.append(term)
+    side.removes_constant |= removes_constant(text)
+    if ("1",) not in terms_of(text) and kind in side.components:
+        side.components[kind].headless = True
 
 
 def _smooth(term: str, inside: str) -> SmoothTerm:

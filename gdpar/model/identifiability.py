@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gdpar.core import words
 from gdpar.core.arrays import Array, mean_by
 from gdpar.core.errors import IdentifiabilityError
 from gdpar.core.records import Identifiability, Verdict
@@ -11,6 +12,9 @@ from gdpar.model.design import Design
 from gdpar.model.predictor import Modulation
 from gdpar.model.problem import Problem
 from gdpar.model.solver import Ridge, solve
+from gdpar.model.terms import check_cells
+from gdpar.stats.effects import Effects
+from gdpar.stats.elimination import Precision
 
 SMALLEST_EIGENVALUE = 1e-8
 LARGE_CONDITION_NUMBER = 1e5
@@ -29,7 +33,13 @@ def preliminary_references(problem: Problem) -> dict[str, tuple[Array, Array]]:
         for name, design in problem.designs.items()
         for j in np.flatnonzero(~design.penalised)
     ]
-    rough = solve(replace(model, unit=None, ridges=[*model.ridges, *slight]))
+    rough = solve(
+        replace(
+            model,
+            effects=model.effects and model.effects.only(fixed=True),
+            ridges=[*model.ridges, *slight],
+        )
+    )
     se = np.sqrt(np.diag(rough.covariance))
     return {
         name: (rough.state[at][: problem.groups], se[at][: problem.groups])
@@ -52,9 +62,12 @@ def check(problem: Problem) -> tuple[Identifiability, dict[str, Modulation]]:
                 x = x * modulations[name].columns(references)[problem.rows.group]
         names = np.array(design.names, object)[~design.penalised]
         plain = x[:, ~design.penalised] if design.penalised.any() else x
-        spectra.append(
-            _spectrum(plain, names, problem.rows.group, problem.groups, problem.table.size)
-        )
+        if name == "mu" and (effects := problem.effects) and (fixed := effects.only(fixed=True)):
+            spectra.append(_spectrum_within(plain, names, fixed, problem))
+        else:
+            spectra.append(
+                _spectrum(plain, names, problem.rows.group, problem.groups, problem.table.size)
+            )
     return _record(spectra, doubts), modulations
 
 
@@ -104,6 +117,36 @@ def _modulation(design: Design, references: Array, problem: Problem) -> Modulati
     return Modulation(design.kind, basis.basis, basis.size, anchor, low, high + 1e-12 * abs(high))
 
 
+def _spectrum_within(x: Array, names: Array, fixed: Effects, problem: Problem) -> tuple[Array, str]:
+    """With the fixed effects partialled out. The groups are then columns like the others."""
+    rows, absorbed = problem.rows, words.listed(own.name for own in fixed.groupings)
+    if rows.group is not None and problem.table.group:
+        check_cells(rows.n, problem.groups)
+        x = np.hstack([x, rows.group[:, None] == np.arange(1, problem.groups)])
+        names = np.append(names, [f"group {label}" for label in problem.table.group.labels[1:]])
+    spare = problem.table.size - fixed.fixed_df
+    if len(names) + 1 >= spare:
+        raise IdentifiabilityError(
+            f"{absorbed} and the other terms take {fixed.fixed_df + len(names) + 1:,} "
+            f"coefficients, too many for {rows.n:,} rows. If a factor names individuals, pass it "
+            "as unit= instead."
+        )
+    if not len(names):
+        return np.ones(1), ""
+    weights = 1.0 if problem.separated is None else 1.0 * ~problem.separated
+    x = x - np.average(x, 0, None if problem.separated is None else weights)
+    weighted = x if problem.separated is None else x * ~problem.separated[:, None]
+    totals, gram = fixed.totals(weighted), weighted.T @ x
+    length = np.sqrt(gram.diagonal()) + 1e-300
+    within = (gram - totals.T @ Precision(fixed, weights).solve(totals)) / np.outer(length, length)
+    if (flat := within.diagonal() < 10 * SMALLEST_EIGENVALUE).any():
+        raise IdentifiabilityError(
+            f"The fixed effects of {absorbed} leave no variation in: {', '.join(names[flat][:8])}. "
+            "Drop those, or make the effects random, as in (1 | g)."
+        )
+    return _eigenvalues(within, names, rows.group is None)
+
+
 def _spectrum(
     x: Array, names: Array, group: Array | None, groups: int, size: int
 ) -> tuple[Array, str]:
@@ -127,11 +170,15 @@ def _spectrum(
             f"Constant within each group, so not separable from the groups' references: "
             f"{', '.join(names[flat])}."
         )
+    return _eigenvalues(gram, names, group is None)
+
+
+def _eigenvalues(gram: Array, names: Array, one_reference: bool) -> tuple[Array, str]:
     values, vectors = np.linalg.eigh(gram)
     weak = np.abs(vectors[:, values <= max(values[0], SMALLEST_EIGENVALUE)]).max(axis=1)
     terms = ", ".join(names[weak > 0.02 * weak.max()])
     if values[0] < SMALLEST_EIGENVALUE:
-        shared = group is None and any(term.startswith(("b(", "W(")) for term in terms.split(", "))
+        shared = one_reference and any(term.startswith(("b(", "W(")) for term in terms.split(", "))
         hint = " With one reference, a, b and W cannot share a variable." if shared else ""
         raise IdentifiabilityError(
             f"These terms alias each other: {terms}. Drop one, or centre variables before "

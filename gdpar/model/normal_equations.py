@@ -1,11 +1,11 @@
-"""The normal equations of one Newton step, and their ridge penalties chosen by REML.
+"""The normal equations of one Newton step, and their penalties chosen by REML.
 
-Unit effects have a diagonal block, so they are eliminated first and cost time in proportion to
-their number.
+The groupings' effects are eliminated first, which leaves equations for the state alone.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
 
@@ -13,7 +13,10 @@ import numpy as np
 from scipy import linalg
 
 from gdpar.core.arrays import Array, Params, sum_by
+from gdpar.core.groupings import Grouping
 from gdpar.model.families.base import Information
+from gdpar.stats.effects import Effects, of_eigenvalues
+from gdpar.stats.elimination import Precision
 
 CHUNK = 2048
 
@@ -68,12 +71,30 @@ class Jacobian:
             return np.asarray(self._own(weight) @ x)[None]
         return sum_by(self.group, x * (weight * self.own)[:, None], self.groups)
 
-    def by_unit(self, weight: Any, unit: Array, units: int) -> Array:
-        """The weighted sum of the Jacobian's rows within each unit."""
-        weight = _by_row(weight, len(unit))
-        cell = unit if self.group is None else unit * self.groups + self.group
-        references = np.bincount(cell, weight * self.own, units * self.groups).reshape(units, -1)
-        return np.hstack([references, sum_by(unit, self.x * weight[:, None], units)])
+    def matrix(self, rows: Any = slice(None)) -> Array:
+        x, own = self.x[rows], np.broadcast_to(self.own, len(self.x))[rows, None]
+        if self.group is not None:
+            own = own * (self.group[rows, None] == np.arange(self.groups))
+        return np.hstack([own, x])
+
+    def leverage(self, covariance: Array, effects: Effects, share: Array) -> Array:
+        """The variance that the state adds to each row, once the effects have followed it."""
+        step, found = max(1_000_000 // self.size, 1), []
+        for rows in (slice(start, start + step) for start in range(0, len(self.x), step)):
+            own = effects if len(self.x) <= step else effects.take(rows)
+            x = self.matrix(rows) - own.on_rows(share)
+            found.append(np.einsum("ij,ij->i", x @ covariance, x))
+        return np.concatenate(found)
+
+    def by_level(self, weight: Any, grouping: Grouping) -> Array:
+        """For each of a grouping's effects, the weighted sum of the Jacobian's rows."""
+        weight, found = _by_row(weight, len(self.x)), []
+        cell = grouping.codes if self.group is None else grouping.codes * self.groups + self.group
+        for scaled in [weight] if grouping.z is None else (weight * z for z in grouping.z.T):
+            references = np.bincount(cell, self._own(scaled), grouping.size * self.groups)
+            terms = sum_by(grouping.codes, self.x, grouping.size, scaled)
+            found.append(np.hstack([references.reshape(grouping.size, -1), terms]))
+        return np.stack(found, axis=1).reshape(-1, self.size)
 
 
 def _by_row(values: Any, rows: int) -> Array:
@@ -96,26 +117,68 @@ def _weighted_product(left: Array, weight: Array, right: Array) -> Array:
 
 
 @dataclass(frozen=True)
+class Elimination:
+    """The effects' part in a solution."""
+
+    precision: Precision
+    share: Array
+    """By how much each effect falls when each entry of the state rises."""
+    values: Array
+    """Before the step."""
+    change: Array
+
+    @property
+    def effects(self) -> Effects:
+        return self.precision.effects
+
+    def covariances(self, of_state: Array | None) -> list[Array]:
+        """By grouping and level, of the standardised effects, given the covariance of the first
+        entries of the state. With None, the state is taken as known."""
+        found = self.precision.covariances
+        if of_state is None or not self.effects.random:
+            return found
+        share = self.effects.standardised(self.share[:, : len(of_state)])
+        moved, found = share @ of_state, list(found)
+        for k in self.effects.random:
+            at, shape = self.effects.slices[k], (*found[k].shape[:2], -1)
+            parts = moved[at].reshape(shape), share[at].reshape(shape)
+            found[k] = found[k] + np.einsum("jap,jbp->jab", *parts)
+        return found
+
+
+@dataclass(frozen=True)
 class Step:
     """A solution of the penalised equations."""
 
     change: Array
-    unit_change: Array
     covariance: Array
-    unit_variance: Array
-    """Each unit effect's posterior variance."""
     decrement: float
     """Twice the gain that the step promises."""
     gradient: Array
+    eliminated: Elimination | None = None
+
+    @cached_property
+    def reliability(self) -> dict[int, Array]:
+        """For each random grouping, the share of its effects' variance that the data account for,
+        summed over its levels. The trace is their effective number."""
+        if self.eliminated is None or not self.eliminated.effects.random:
+            return {}
+        found = self.eliminated.covariances(self.covariance)
+        return {
+            k: len(found[k]) * np.eye(found[k].shape[1]) - found[k].sum(axis=0)
+            for k in self.eliminated.effects.random
+        }
 
 
 @dataclass(frozen=True)
 class Equations:
     information: Array
     gradient: Array
-    unit_information: Array
-    unit_gradient: Array
-    unit_cross: Array
+    weights: Any = None
+    """Each row's information about its mean. It and the next two are there only with effects."""
+    effect_gradient: Any = None
+    cross: Any = None
+    """The information between the effects and the state."""
 
     @classmethod
     def of(
@@ -123,85 +186,107 @@ class Equations:
         jacobians: dict[str, Jacobian],
         scores: Params,
         information: Information,
-        unit: Array | None,
+        effects: Effects | None,
         unit_weight_products: dict[str, Array],
     ) -> "Equations":
         """`unit_weight_products` keeps, between calls, products that no iteration changes."""
 
-        def block(a: str, b: str) -> Array:
-            left, right = jacobians[a], jacobians[b]
-            if a == b and not np.ndim(information[a, b]) and not np.ndim(left.own):
-                if a not in unit_weight_products:
-                    unit_weight_products[a] = left.cross(1.0, left)
-                return np.asarray(information[a, b] * unit_weight_products[a])
-            return left.cross(information[a, b], right)
+        def weighted(a: str, b: str, key: str, product: Callable[[Any], Array]) -> Array:
+            if a != b or np.ndim(information[a, b]) or np.ndim(jacobians[a].own):
+                return product(information[a, b])
+            if key not in unit_weight_products:
+                unit_weight_products[key] = product(1.0)
+            return np.asarray(information[a, b] * unit_weight_products[key])
 
         ends = list(accumulate(j.size for j in jacobians.values()))
         at = {name: slice(end - j.size, end) for (name, j), end in zip(jacobians.items(), ends)}
         matrix = np.zeros((ends[-1], ends[-1]))
         for a, b in information:
-            matrix[at[a], at[b]] = found = block(a, b)
-            matrix[at[b], at[a]] = found.T
+            found = weighted(a, b, a, partial(jacobians[a].cross, other=jacobians[b]))
+            matrix[at[a], at[b]], matrix[at[b], at[a]] = found, found.T
         gradient = np.concatenate([j.pull(scores[name]) for name, j in jacobians.items()])
-        if unit is None:
-            return cls(matrix, gradient, np.empty(0), np.empty(0), np.empty((0, len(gradient))))
-        units = int(unit.max()) + 1
-        cross = [
-            j.by_unit(information.get(("mu", b), 0.0), unit, units) for b, j in jacobians.items()
-        ]
-        own = np.bincount(unit, np.broadcast_to(information["mu", "mu"], len(unit)), units)
-        return cls(matrix, gradient, own, np.bincount(unit, scores["mu"], units), np.hstack(cross))
+        if effects is None:
+            return cls(matrix, gradient)
+        cross = np.zeros((effects.size, ends[-1]))
+        for grouping, own in zip(effects.groupings, effects.slices):
+            for b in (b for a, b in information if a == "mu"):
+                product = partial(jacobians[b].by_level, grouping=grouping)
+                cross[own, at[b]] = weighted("mu", b, f"effects from {own.start}", product)
+        return cls(matrix, gradient, information["mu", "mu"], effects.totals(scores["mu"]), cross)
 
-    def solve(self, state: Array, effects: Array, penalty: Array, unit_penalty: float) -> Step:
-        """Raises `LinAlgError` where the information is not positive definite."""
+    def solve(
+        self, state: Array, penalty: Array, values: Array, precision: Precision | None
+    ) -> Step:
+        """From a state and the effects' `values`. Raises `LinAlgError` where the information is
+        not positive definite."""
         gradient = self.gradient - penalty * state
-        unit_gradient = self.unit_gradient - unit_penalty * effects
-        inverse = 1 / (self.unit_information + unit_penalty)
-        if (inverse <= 0).any():
-            raise np.linalg.LinAlgError
-        share = self.unit_cross * inverse[:, None]
         reduced = self.information + np.diag(penalty)
-        if len(effects):
-            reduced -= self.unit_cross.T @ share
-        factor, failed = linalg.lapack.dpotrf(reduced, lower=True)
-        if failed or not np.isfinite(factor.diagonal()).all():
-            raise np.linalg.LinAlgError
-        half = linalg.lapack.dtrtri(factor, lower=True)[0]
-        covariance = half.T @ half
-        change = covariance @ (gradient - unit_gradient @ share)
-        unit_change = inverse * unit_gradient - share @ change
-        variance = inverse + np.einsum("ij,ij->i", share @ covariance, share)
-        decrement = float(change @ gradient + unit_change @ unit_gradient)
-        return Step(change, unit_change, covariance, variance, decrement, gradient)
+        if precision is None:
+            covariance = inverse_of(reduced)
+            change = covariance @ gradient
+            return Step(change, covariance, float(change @ gradient), gradient)
+        own = self.effect_gradient - precision.effects.prior_pull(values)
+        solved = precision.solve(np.column_stack([own, self.cross]))
+        share = solved[:, 1:]
+        covariance = inverse_of(reduced - self.cross.T @ share)
+        change = covariance @ (gradient - own @ share)
+        moved = solved[:, 0] - share @ change
+        eliminated = Elimination(precision, share, values, moved)
+        return Step(
+            change, covariance, float(change @ gradient + moved @ own), gradient, eliminated
+        )
 
     def reml(
         self,
         state: Array,
-        effects: Array,
         penalty: Array,
-        unit_penalty: float,
+        values: Array,
+        effects: Effects | None,
         free: "FreeRidges",
         sweeps: int,
-    ) -> tuple[Array, float, Step]:
-        """Iterate Schall's update, penalty = edf / sum of squares, for each free block."""
+    ) -> tuple[Array, Step]:
+        """Iterate Schall's update, penalty = edf / sum of squares, for each free block and each
+        random grouping."""
         penalty, before = penalty.copy(), np.array(np.inf)
-        if not len(free.columns) and not len(effects):
-            sweeps = 0
+        sweeps *= bool(len(free.columns) or (effects and effects.random))
+        precision = Precision(effects, self.weights) if effects else None
         for _ in range(sweeps):
-            step = self.solve(state, effects, penalty, unit_penalty)
+            step = self.solve(state, penalty, values, precision)
             edf = free.total(1 - penalty * step.covariance.diagonal())
-            unit_edf = np.sum(1 - unit_penalty * step.unit_variance)
-            now = np.append(edf, unit_edf)
+            now = np.concatenate([edf, *map(np.diagonal, step.reliability.values())])
             if (np.abs(now - before) < 2e-3 + 1e-5 * now).all():
-                return penalty, unit_penalty, step
+                return penalty, step
             before = now
             level = free.largest(np.abs(self.information.diagonal()))
             chosen = _schall(free.gamma * edf, free.total((state + step.change) ** 2), level)
             penalty[free.columns] = np.maximum(chosen, free.least)[free.block]
-            if len(effects):
-                squares = np.sum((effects + step.unit_change) ** 2)
-                unit_penalty = float(_schall(unit_edf, squares, self.unit_information.max()))
-        return penalty, unit_penalty, self.solve(state, effects, penalty, unit_penalty)
+            if step.eliminated and step.reliability:
+                precision = Precision(_updated(step.eliminated, step.reliability), self.weights)
+        return penalty, self.solve(state, penalty, values, precision)
+
+
+def inverse_of(information: Array) -> Array:
+    factor, failed = linalg.lapack.dpotrf(information, lower=True)
+    if failed or not np.isfinite(factor.diagonal()).all():
+        raise np.linalg.LinAlgError
+    half = linalg.lapack.dtrtri(factor, lower=True)[0]
+    return np.asarray(half.T @ half)
+
+
+def _updated(found: Elimination, reliability: dict[int, Array]) -> Effects:
+    """Schall's update for a covariance: the effects' sum of squares over their effective number."""
+    effects, roots = found.effects, {}
+    standardised = effects.standardised(found.values + found.change)
+    for k, known in reliability.items():
+        root, pattern = effects.roots[k], effects.groupings[k].pattern
+        v = standardised[effects.slices[k]].reshape(-1, len(root))
+        stretch = root @ of_eigenvalues(known * pattern, lambda own: np.maximum(own, 1e-12) ** -0.5)
+        most = found.precision.information[k].max() / np.sum(root**2) + 1e-300
+        limited = partial(np.clip, a_min=1e-4 / most, a_max=1e12 / most)
+        covariance = of_eigenvalues(stretch @ (v.T @ v * pattern) @ stretch.T, limited)
+        # Rounding must not leave a correlation beyond one.
+        roots[k] = np.linalg.cholesky(covariance * pattern * (1 + 1e-10 * np.eye(len(root))))
+    return effects.with_roots(roots)
 
 
 @dataclass(frozen=True)

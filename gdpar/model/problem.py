@@ -1,19 +1,23 @@
 """One outcome's formula joined with its rows: what every path is asked to fit."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from gdpar.core.arrays import Array, Params
 from gdpar.core.errors import InputError
-from gdpar.core.table import Coded, Table
+from gdpar.core.groupings import Grouping
+from gdpar.core.table import Table
 from gdpar.model import outcome
 from gdpar.model.design import Design
 from gdpar.model.families import Family
 from gdpar.model.formula import OutcomeFormula
+from gdpar.model.layout import Layout
+from gdpar.model.levels import Levels, learn_levels
 from gdpar.model.predictor import Modulation, Predictor
 from gdpar.model.solver import Likelihood, Ridge
-from gdpar.model.terms import Expression, check_cells
+from gdpar.model.terms import Expression, check_cells, check_side
+from gdpar.stats.effects import Effects, certain_levels
 
 MAX_GROUPS = 2_000
 
@@ -21,12 +25,6 @@ MAX_GROUPS = 2_000
 def multipliers(table: Table, family: Family) -> Array | None:
     """Of each row's log likelihood. Precision weights go to the dispersion, if there is one."""
     return table.weights if table.mass is None and not family.dispersion else table.mass
-
-
-def random_units(table: Table) -> Coded | None:
-    """Under sampling weights, units are the clusters of a survey and get no effects. Weights by
-    row do not say how likely a unit was to be drawn, which a model of the effects would need."""
-    return None if table.weight_kind == "sampling" else table.unit
 
 
 @dataclass(frozen=True)
@@ -42,15 +40,15 @@ class Rows:
     """The trials, for a binomial outcome. On rows with an outcome, any censoring."""
     group: Array | None
     """Codes of the fitted groups. One past the last stands for a group that was not fitted."""
+    groupings: list[Grouping] = field(default_factory=list)
 
     def take(self, rows: Array) -> "Rows":
         def some(parts: dict[str, Array]) -> dict[str, Array]:
             return {name: values[rows] for name, values in parts.items()}
 
         group = None if self.group is None else self.group[rows]
-        return Rows(
-            len(self.x["mu"][rows]), some(self.x), some(self.offsets), some(self.fixed), group
-        )
+        x, groupings = some(self.x), [own.take(rows) for own in self.groupings]
+        return Rows(len(x["mu"]), x, some(self.offsets), some(self.fixed), group, groupings)
 
     def params(self, theta: Params) -> Params:
         """The predictive distribution, from each parameter's theta."""
@@ -65,10 +63,14 @@ class Problem:
     rows: Rows
     y: Array
     response: Expression | None
-    """How the outcome is computed; None for a labelled one."""
+    """How the outcome is computed; None for a labelled or an ordinal one."""
     event: object
     """The label that counts as 1, for a labelled outcome."""
     trials: Expression | None
+    levels: list[Levels]
+    """Of each of the rows' groupings."""
+    separated: Array | None
+    """The rows whose parameter is infinite. The reference leaves them out."""
 
     @property
     def family(self) -> Family:
@@ -84,25 +86,33 @@ class Problem:
         return multipliers(self.table, self.family)
 
     @property
-    def unit(self) -> Coded | None:
-        """The units that have random effects."""
-        return random_units(self.table)
+    def mass(self) -> Array | None:
+        """Each row's part in the reference."""
+        mass = self.table.mass
+        return mass if self.separated is None else ~self.separated * (1.0 if mass is None else mass)
+
+    @property
+    def row_mass(self) -> Array:
+        return np.ones(self.rows.n) if (mass := self.mass) is None else mass
+
+    @property
+    def effects(self) -> Effects | None:
+        return Effects.of(self.rows.groupings, self.mass)
 
     @classmethod
     def build(
-        cls,
-        formula: OutcomeFormula,
-        table: Table,
-        separated: Array | None = None,
-        by_group: bool = True,
+        cls, formula: OutcomeFormula, table: Table, layout: Layout, separated: Array | None = None
     ) -> "Problem":
-        """The reference leaves out the `separated` rows, whose parameter is infinite. Fits of
-        format 1 were not centred `by_group`."""
-        mass = table.mass
-        if separated is not None:
-            mass = ~separated * (1.0 if mass is None else mass)
+        """The rows of fixed levels whose effects are infinite join the `separated` ones."""
+        sides = formula.sides | {"mu": layout.plain(formula.sides["mu"])}
+        for side in sides.values():
+            check_side(side, table)
         labels, response, event = outcome.labelled(table, formula.name), None, None
-        if labels is not None and (formula.family.discrete or labels.nunique() == 1):
+        if scale := table.scales.get(formula.name):
+            y = outcome.places(formula, table, scale)
+            outcome.check_varies(formula.name, y)
+            formula = replace(formula, family=outcome.ordinal_family(scale))
+        elif labels is not None and (formula.family.discrete or labels.nunique() == 1):
             event = outcome.event_level(labels)
             y = np.asarray(labels == event, float)
         elif labels is not None and labels.nunique() == 2:
@@ -117,32 +127,43 @@ class Problem:
                 f"group={table.group.name!r} has {len(table.group):,} levels; the limit is "
                 f"{MAX_GROUPS:,}. If it names individuals, pass it as unit= instead."
             )
-        learned = {
-            name: Design.learn(side, table, mass, by_group) for name, side in formula.sides.items()
-        }
-        if table.unit and table.group:
-            check_cells(len(table.unit), len(table.group) + learned["mu"][1].shape[1])
-        problem = cls(
-            formula,
-            table,
-            {name: design for name, (design, _) in learned.items()},
-            Rows(0, {}, {}, {}, None),
-            y,
-            response,
-            event,
-            Expression.learn(formula.trials, table)[0] if formula.trials else None,
-        )
-        rows = problem._rows(table, {name: x for name, (_, x) in learned.items()})
-        outcome.check_range(formula.name, y, formula.family, rows.fixed, table)
-        if np.all(rows.fixed.get("censored", 0)):
+        trials = Expression.learn(formula.trials, table)[0] if formula.trials else None
+        levels, none = learn_levels(formula, table, layout), Rows(0, {}, {}, {}, None)
+        problem = cls(formula, table, {}, none, y, response, event, trials, levels, separated)
+        fixed, groupings = problem._fixed(table), [own.fitted(table) for own in levels]
+        outcome.check_range(formula.name, y, formula.family, fixed, table)
+        if np.all(fixed.get("censored", 0)):
             raise InputError(
                 f"Every value of {formula.name!r} is censored, so nothing can be fitted."
             )
-        return replace(problem, rows=rows)
+        if layout.absorbed:
+            problem = problem._without_certain(groupings, fixed)
+        learned = {
+            name: Design.learn(side, table, problem.mass, layout.by_group)
+            for name, side in sides.items()
+        }
+        if groupings and table.group:
+            check_cells(groupings[0].size, len(table.group) + learned["mu"][1].shape[1])
+        problem = replace(problem, designs={name: design for name, (design, _) in learned.items()})
+        columns = {name: x for name, (_, x) in learned.items()}
+        return replace(problem, rows=problem._rows(table, columns, fixed, groupings))
+
+    def _without_certain(self, groupings: list[Grouping], fixed: Params) -> "Problem":
+        certain = certain_levels(groupings, self.family.side(self.y, fixed))[1]
+        if certain.all():
+            raise InputError(
+                f"{self.formula.name!r} does not vary within the levels of the fixed effects, so "
+                "they predict it perfectly. Use random effects, as in (1 | g)."
+            )
+        separated = certain if self.separated is None else certain | self.separated
+        return replace(self, separated=separated if separated.any() else None)
 
     def take(self, rows: Array, table: Table) -> "Problem":
         """Some rows, which make up `table`. The designs stay as they were learned."""
-        return replace(self, table=table, rows=self.rows.take(rows), y=self.y[rows])
+        separated = None if self.separated is None else self.separated[rows]
+        return replace(
+            self, table=table, rows=self.rows.take(rows), y=self.y[rows], separated=separated
+        )
 
     def beside(self, added: Params) -> "Problem":
         """With more offsets, each less its mean."""
@@ -153,29 +174,39 @@ class Problem:
 
     def rows_of(self, table: Table) -> Rows:
         """The designs on new rows, whose table has the fitted one's levels and group codes."""
-        return self._rows(table, {name: d.apply(table) for name, d in self.designs.items()})
+        columns = {name: design.apply(table) for name, design in self.designs.items()}
+        groupings = [own.on(table) for own in self.levels]
+        return self._rows(table, columns, self._fixed(table), groupings)
 
     def outcome_of(self, table: Table, rows: Rows) -> Array:
         """The outcome of new rows."""
         name = self.formula.name
+        if scale := self.table.scales.get(name):
+            return outcome.places(self.formula, table, scale)
         if self.response is None:
             return np.asarray(table.frame[name] == self.event, float)
         y = self.response.apply(table)
         outcome.check_range(name, y, self.family, rows.fixed, table)
         return y
 
-    def _rows(self, table: Table, x: dict[str, Array]) -> Rows:
+    def _rows(self, table: Table, x: Params, fixed: Params, groupings: list[Grouping]) -> Rows:
         found = {name: design.offset(table) for name, design in self.designs.items()}
         offsets = {name: offset for name, offset in found.items() if offset is not None}
         if table.precision is not None and self.family.dispersion:
             name, power = self.family.dispersion
             offsets[name] = offsets.get(name, 0.0) + np.log(table.precision) / power
+        group = table.group.codes if table.group else None
+        return Rows(len(table), x, offsets, fixed, group, groupings)
+
+    def _fixed(self, table: Table) -> Params:
         fixed = {"trials": self.trials.apply(table)} if self.trials else {}
         formula = self.formula
+        if scale := formula.family.scale:  # to all else, the levels are steps out of so many
+            fixed["trials"] = np.full(len(table), len(scale) - 1.0)
         if formula.censoring and self.response and set(formula.variables.names) <= set(table.frame):
             y = self.response.apply(table)
             fixed["censored"] = outcome.censored_sides(formula.name, y, formula.censoring, table)
-        return Rows(len(table), x, offsets, fixed, table.group.codes if table.group else None)
+        return fixed
 
     def predictors(self, rows: Rows, modulations: dict[str, Modulation]) -> dict[str, Predictor]:
         """A predictor for every parameter; one without a formula is a single constant."""
@@ -196,8 +227,7 @@ class Problem:
             for name, design in self.designs.items()
             for block, smooth in design.smooths
         ]
-        unit = self.unit.codes if self.unit else None
         predictors = self.predictors(self.rows, modulations)
         return Likelihood(
-            self.family, self.y, predictors, self.rows.fixed, self.weights, unit, ridges
+            self.family, self.y, predictors, self.rows.fixed, self.weights, self.effects, ridges
         )

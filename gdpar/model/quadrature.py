@@ -1,4 +1,4 @@
-"""Unit effects integrated out of the likelihood, by adaptive Gauss-Hermite quadrature.
+"""One random intercept integrated out of the likelihood, by adaptive Gauss-Hermite quadrature.
 
 The joint mode of coefficients and effects is far off where a unit holds little information, as a
 few yes/no rows do. Here each effect is `sd` times a standard normal, so that the sd is one more
@@ -14,8 +14,9 @@ import numpy as np
 from scipy import special
 
 from gdpar.core.arrays import Array, Params
+from gdpar.core.groupings import Grouping
 from gdpar.model.families.base import NUMPY, Density, Information, Ops
-from gdpar.model.families.continuous import Gaussian, StudentT
+from gdpar.model.families.continuous import Gaussian
 from gdpar.model.normal_equations import Jacobian
 from gdpar.model.predictor import Predictor
 from gdpar.model.solver import Control, Likelihood, Solution, solve
@@ -25,21 +26,17 @@ NEGLIGIBLE = 0.002
 """A posterior variance of the effects. The joint mode is off by about half of it."""
 
 
-def fit(model: Likelihood, start: Array | None = None) -> Solution:
-    """Solve a likelihood with any unit effects integrated out. The joint mode serves as it is for
-    the Gaussian, where it is exact, and for Student's t, where it is unbiased by symmetry."""
-    joint = solve(model, start)
-    exact = isinstance(model.family, Gaussian | StudentT)
-    if model.unit is None or exact or not usable(joint):
-        return joint
-    given = model.family.weight(model.params(joint.state, joint.unit_effects))
-    weights = given * (np.ones(len(model.y)) if model.weights is None else model.weights)
-    information = np.bincount(model.unit, weights)
-    unit = float(np.mean(given)) ** -0.5 if model.family.link == "identity" else 1.0
-    information = information * unit**2
+def fit(model: Likelihood, joint: Solution) -> Solution:
+    """From the joint mode of coefficients and effects."""
+    assert joint.effects is not None
+    params = model.params(joint.state, joint.values)
+    unit = model.family.stride(params)
+    weights = model.weighted({"mu": model.family.weight(params) * unit**2})["mu"]
+    information = joint.effects.totals(np.broadcast_to(weights, len(model.y)))
+    information = information[information > 0]
     if np.mean(1 / (information + 1e-9)) < NEGLIGIBLE:
         return joint
-    sd = max(1.2 * joint.unit_sd / unit, 0.3 * float(np.mean(information)) ** -0.5)
+    sd = max(1.2 * joint.effects.roots[0].item() / unit, 0.3 * float(np.mean(information)) ** -0.5)
     marginal = integrated(model.holding(joint.penalty), np.mean(1 / (information + sd**-2)), unit)
     found = solve(marginal, np.append(joint.state, sd), control=Control(tolerance=1e-6))
     assert isinstance(marginal.family, Integrated)
@@ -50,35 +47,29 @@ def fit(model: Likelihood, start: Array | None = None) -> Solution:
         state=found.state[:-1],
         covariance=found.covariance[:-1, :-1],
         penalty=found.penalty[:-1],
-        unit_effects=sd * effects.mean,
-        unit_variance=sd**2 * effects.variance,
-        unit_sd=float(abs(sd)) + 1e-8 * unit,
+        effects=joint.effects.with_roots({0: np.array([[abs(sd) + 1e-6 * unit]])}),
+        values=sd * effects.mean,
+        variances=sd**2 * effects.variance,
         marginal=(marginal, found),
     )
-
-
-def usable(solution: Solution) -> bool:
-    """Whether it converged, but for any minority of rows that its terms separate."""
-    separated = solution.separated
-    return not solution.trouble or (separated is not None and separated.mean() <= 0.5)
 
 
 def integrated(model: Likelihood, variance: Any, unit: float = 1.0) -> Likelihood:
     """With the sd as a last parameter, in multiples of `unit`. A wider posterior `variance` needs
     more nodes."""
-    assert model.unit is not None
+    assert model.effects is not None
     nodes = int(np.clip(4 + 16 * np.sqrt(variance), 5, 31))
     return replace(
         model,
-        family=Integrated(model.family, model.unit, model.weights, nodes, unit),
+        family=Integrated(model.family, model.effects.groupings[0], model.weights, nodes, unit),
         predictors=model.predictors | {SD: Predictor(np.empty((len(model.y), 0)))},
         weights=None,
-        unit=None,
+        effects=None,
     )
 
 
 @dataclass(frozen=True)
-class Effects:
+class Nodes:
     """The posterior of each unit's standardised effect. Arrays are nodes by units."""
 
     nodes: Array
@@ -101,13 +92,14 @@ class Integrated(Density):
     name = "integrated"
 
     def __init__(
-        self, family: Density, unit: Array, weights: Array | None, nodes: int, scale: float
+        self, family: Density, grouping: Grouping, weights: Array | None, nodes: int, scale: float
     ) -> None:
         self.scale = scale
-        self.family, self.unit, self.sizes = family, unit, np.bincount(unit)
+        self.family, self.grouping, self.unit = family, grouping, grouping.codes
+        self.sizes = np.maximum(np.bincount(self.unit, minlength=grouping.size), 1)
         self.weights: Any = 1.0 if weights is None else weights
         self.rule = special.roots_hermitenorm(nodes)
-        self._latest: tuple[Params, Effects] | None = None
+        self._latest: tuple[Params, Nodes] | None = None
         self._node_scores: list[Params] = []
 
     @property
@@ -132,12 +124,14 @@ class Integrated(Density):
         return (self.posterior(y, p).loglik / self.sizes)[self.unit]
 
     def _total(self, values: Any) -> Array:
-        return np.bincount(self.unit, np.broadcast_to(values * self.weights, len(self.unit)))
+        return np.asarray(
+            self.grouping.totals(np.broadcast_to(values * self.weights, len(self.unit)))
+        )
 
     def _given(self, p: Params, effects: Array) -> Params:
         return p | {"mu": p["mu"] + p[SD] * self.scale * effects[self.unit]}
 
-    def posterior(self, y: Array, p: Params) -> Effects:
+    def posterior(self, y: Array, p: Params) -> Nodes:
         # The solver asks for the derivatives at the point that its line search has just tried.
         if self._latest is None or self._latest[0] is not p:
             mode, spread = self._mode(y, p)
@@ -148,7 +142,7 @@ class Integrated(Density):
                 np.log(weights / weights.sum())[:, None] + (points[:, None] ** 2 - nodes**2) / 2
             )
             loglik = special.logsumexp(joint, axis=0)
-            self._latest = p, Effects(nodes, np.exp(joint - loglik), loglik + np.log(spread))
+            self._latest = p, Nodes(nodes, np.exp(joint - loglik), loglik + np.log(spread))
         return self._latest[1]
 
     def _mode(self, y: Array, p: Params) -> tuple[Array, Array]:
@@ -195,15 +189,12 @@ class Integrated(Density):
 
     def missing(self, y: Array, p: Params, jacobians: dict[str, Jacobian]) -> Any:
         """The posterior variance of the units' scores (Louis, 1982). It follows `observed`."""
-        chances, units = self.posterior(y, p).chances, len(self.sizes)
+        chances = self.posterior(y, p).chances
         mean: Any = 0.0
         squares: Any = 0.0
         for chance, scores in zip(chances, self._node_scores):
             totals = np.hstack(
-                [
-                    j.by_unit(scores[k] * self.weights, self.unit, units)
-                    for k, j in jacobians.items()
-                ]
+                [j.by_level(scores[k] * self.weights, self.grouping) for k, j in jacobians.items()]
             )
             weighted = totals * chance[:, None]
             mean, squares = mean + weighted, squares + totals.T @ weighted

@@ -7,9 +7,12 @@ import numpy as np
 from scipy import linalg, sparse
 
 from gdpar.core.arrays import Array
+from gdpar.core.groupings import lies_within, same_levels
 from gdpar.core.table import Table
 from gdpar.model.normal_equations import Jacobian
 from gdpar.model.solver import Likelihood, Solution
+from gdpar.stats.effects import Effects, stacked
+from gdpar.stats.elimination import Precision
 from gdpar.stats.influence import Influence, Scored
 from gdpar.stats.sandwich import Covariance, sandwich
 
@@ -17,7 +20,7 @@ DENSE_GROUPS = 8
 
 
 @dataclass(frozen=True)
-class Dependence:
+class Ties:
     """How the rows of a likelihood hang together."""
 
     unit: Array | None
@@ -25,22 +28,24 @@ class Dependence:
     counts: Array | None
     """How many identical individuals each row stands for."""
 
+    @property
+    def units(self) -> list[Array]:
+        return [] if self.unit is None else [self.unit]
+
     @classmethod
-    def of(cls, table: Table, rows: Any = slice(None)) -> "Dependence":
+    def of(cls, table: Table, rows: Any = slice(None)) -> "Ties":
         unit, time = (coded.codes[rows] if coded else None for coded in (table.unit, table.time))
         return cls(unit, time, None if table.counts is None else table.counts[rows])
 
 
 def robust_covariance(
-    model: Likelihood, solution: Solution, rows: Dependence, means: list[tuple[Array, Array]]
+    model: Likelihood, solution: Solution, rows: Ties, means: list[tuple[Array, Array]]
 ) -> Covariance:
     """Of the state; then of the units' sd, if it was estimated by quadrature; and then of some
     weighted means over the rows, each given by its centred values and its weights."""
     n, counts = len(model.y), 1.0 if rows.counts is None else rows.counts
     inner, found = solution.marginal or (model, solution)
-    scores, information = inner.family.derivatives(
-        model.y, inner.params(found.state, found.unit_effects)
-    )
+    scores, information = inner.family.derivatives(model.y, inner.params(found.state, found.values))
     # Both come to be those of one individual.
     factor = (1.0 if inner.weights is None else inner.weights) / counts
     weight = (1.0 if model.weights is None else model.weights) / counts
@@ -54,21 +59,22 @@ def robust_covariance(
     parts += [_mean(values, mass / counts) for values, mass in means]
     covariance = linalg.block_diag(found.covariance, *(1 / mass.sum() for _, mass in means))
     penalty = np.pad(found.penalty, (0, len(means)))
-    if model.unit is None:
-        return sandwich(Influence(parts, covariance, penalty, counts), rows.unit, rows.time)
-    if model.family.dispersion and not solution.marginal:
-        at = model.family.parameters.index(model.family.dispersion[0])
-        parts[at] = _for_spent_rows(parts[at], parts[0], model, solution, counts)
-    return _with_units(Influence(parts, covariance, penalty, counts), model.unit, solution, rows)
+    influence = Influence(parts, covariance, penalty, counts)
+    if solution.effects is None:
+        return sandwich(influence, rows.units, rows.time)
+    robust = _with_effects(influence, model, solution, rows)
+    added = np.zeros(robust.matrix.shape)
+    added[: len(solution.state), : len(solution.state)] = solution.from_roots
+    return replace(robust, matrix=robust.matrix + added)
 
 
 def of_means(values: list[Array], table: Table) -> Covariance:
     """Of some columns' means over the population."""
-    rows, mass = Dependence.of(table), np.ones(len(table)) if table.mass is None else table.mass
+    rows, mass = Ties.of(table), np.ones(len(table)) if table.mass is None else table.mass
     counts = 1.0 if rows.counts is None else rows.counts
     parts = [_mean(column - table.average(column), mass / counts) for column in values]
     influence = Influence(parts, np.eye(len(parts)) / table.total, np.zeros(len(parts)), counts)
-    return sandwich(influence, rows.unit, rows.time)
+    return sandwich(influence, rows.units, rows.time)
 
 
 def _mean(centred: Array, weight: Array) -> Scored:
@@ -77,69 +83,136 @@ def _mean(centred: Array, weight: Array) -> Scored:
 
 def _matrix(jacobian: Jacobian) -> Any:
     n = len(jacobian.x)
+    if jacobian.group is None or jacobian.groups <= max(DENSE_GROUPS, 2 * jacobian.x.shape[1]):
+        return jacobian.matrix()
     own = np.broadcast_to(jacobian.own, n)
-    if jacobian.group is None:
-        return np.column_stack([own, jacobian.x])
     references = sparse.csr_array((own, jacobian.group, np.arange(n + 1)), (n, jacobian.groups))
-    if jacobian.groups <= max(DENSE_GROUPS, 2 * jacobian.x.shape[1]):
-        return np.hstack([references.toarray(), jacobian.x])
     return sparse.hstack([references, sparse.csr_array(jacobian.x)], "csr")
 
 
-def _for_spent_rows(
-    dispersion: Scored, mean: Scored, model: Likelihood, solution: Solution, counts: Any
-) -> Scored:
-    """A dispersion's scores, allowing for the share of each row that its unit's effect used up."""
-    assert model.unit is not None and model.family.dispersion
-    precision = np.bincount(model.unit, mean.information * counts) + solution.unit_sd**-2
-    spent = mean.information / precision[model.unit]
-    score = dispersion.score - model.family.dispersion[1] / 2 * spent
-    return replace(dispersion, score=score / max(1 - spent.mean(), 0.1))
-
-
-def _with_units(
-    influence: Influence, unit: Array, solution: Solution, rows: Dependence
+def _with_effects(
+    influence: Influence, model: Likelihood, solution: Solution, rows: Ties
 ) -> Covariance:
-    """Each effect is one more row, which says that it is zero (Henderson, 1975). The effects are
-    then eliminated from the mean's columns, as they are from the normal equations."""
-    mean, n, units = influence.parts[0], len(unit), len(solution.unit_effects)
-    counts, prior = np.broadcast_to(influence.counts, n), solution.unit_sd**-2
+    """Each random effect is one more row, which says that it is zero (Henderson, 1975). All the
+    effects are then eliminated from the mean's columns, as they are from the normal equations."""
+    effects, mean = solution.effects, influence.parts[0]
+    assert effects is not None
+    counts, n = influence.counts, len(mean.score)
     weights = mean.information * counts
-    own = np.bincount(unit, weights, units) + 1e-300
-    share = (
-        sparse.csc_array((weights / (own + prior)[unit], unit, np.arange(n + 1)), (units, n))
-        @ mean.x
-    )
-    stack = sparse.vstack if sparse.issparse(mean.x) else np.vstack
-    priors = np.full(units, prior)
-    parts = [
-        Scored(
-            _by_rows(stack([mean.x - _by_rows(share)[unit], share])),
-            np.append(mean.score, prior * solution.unit_effects),
-            np.append(mean.information, priors),
-            np.append(mean.variance, priors),
-            np.append(mean.information / (own + prior)[unit], prior / (own + prior)),
-        )
+    precision = Precision(effects, weights if np.ptp(weights) else weights[0])
+    share = _by_rows(precision.solve(effects.totals(mean.x * weights[:, None])))
+    absorbed = np.minimum(mean.information * precision.row_variances, 1)
+    parts = [replace(mean, x=_by_rows(mean.x - effects.on_rows(share)), absorbed=absorbed)]
+    for name, part in zip(
+        [*model.predictors, *[""] * len(influence.parts)][1:], influence.parts[1:]
+    ):
+        spent = name in model.predictors and not solution.marginal
+        parts.append(_for_spent_rows(part, name, model, absorbed, counts) if spent else part)
+    clusterings = _clusterings(effects, rows)
+    edf = _edf(precision)
+    scales = [
+        _for_crossed(codes, effects, edf, np.sum(counts * np.ones(n))) for codes in clusterings
     ]
-    for part in influence.parts[1:]:
-        x = part.x[np.minimum(np.arange(n + units), n - 1)]
-        parts.append(
-            Scored(
-                x, *(np.pad(v, (0, units)) for v in (part.score, part.information, part.variance))
-            )
-        )
-    cluster = np.empty(units, int)
-    cluster[unit] = unit if rows.unit is None else rows.unit
-    whole = replace(influence, parts=parts, counts=np.append(counts, np.ones(units)))
-    time = None if rows.time is None else np.append(rows.time, np.full(units, -1))
-    found = sandwich(whole, np.append(cluster[unit], cluster), time)
-    # What sets units against each other has them as its draws, even if their sd came out as zero.
-    at = influence.slices[0]
+    if not effects.random:
+        return sandwich(replace(influence, parts=parts), clusterings, rows.time, scales)
+
+    entries = np.concatenate([np.arange(effects.size)[effects.slices[k]] for k in effects.random])
+    unknown = np.concatenate(
+        [precision.covariances[k].diagonal(0, 1, 2).ravel() for k in effects.random]
+    )
+    # The added rows are given the others' units, so that all can pool their variance.
+    unit = float(np.mean(mean.information)) ** 0.5
+    x, level = _by_rows(effects.standardised(share))[entries] / unit, np.full(len(entries), unit**2)
+    prior = Scored(x, effects.standardised(solution.values)[entries] * unit, level, level, unknown)
+    parts = [_extended(parts[0], prior), *(_padded(part, len(entries)) for part in parts[1:])]
+    whole = replace(
+        influence, parts=parts, counts=np.append(counts * np.ones(n), np.ones(len(entries)))
+    )
+    found = sandwich(
+        whole,
+        [np.append(codes, _homes(effects, codes, 0.5)) for codes in clusterings],
+        None if rows.time is None else np.append(rows.time, _homes(effects, rows.time, 1 - 1e-9)),
+        scales,
+    )
+    # What sets levels against each other has them as its draws, even if their sd came out as zero.
+    at, df, first = influence.slices[0], found.df.copy(), 0
     covariance = influence.covariance[at, at]
-    between = (prior + prior**2 / own) @ (share @ covariance) ** 2 / covariance.diagonal()
-    df = found.df.copy()
-    df[at] = np.minimum(df[at], max(cluster.max(), 1) / np.clip(between, 1e-6, 1) ** 2)
+    for own in (effects.groupings[k] for k in effects.random):
+        mine = slice(first, first := first + own.size * own.width)
+        weight = unit**2 / np.maximum(1 - unknown[mine], 1e-14)
+        between = weight @ (x[mine] @ covariance) ** 2 / covariance.diagonal()
+        draws = min(
+            own.size, *(c.max() + 1 for c in rows.units if lies_within(own.codes, c)), np.inf
+        )
+        df[at] = np.minimum(df[at], max(draws - 1, 1) / np.clip(between, 1e-6, 1) ** 2)
     return replace(found, df=df)
+
+
+def _for_spent_rows(
+    part: Scored, name: str, model: Likelihood, spent: Array, counts: Any
+) -> Scored:
+    """Another parameter's scores, allowing for the share of each row that the effects used up."""
+    dispersion = model.family.dispersion
+    if dispersion and name == dispersion[0]:
+        score = part.score - dispersion[1] / 2 * spent
+    else:
+        score = part.score - spent * np.sum(part.score * counts) / np.sum(spent * counts)
+    return replace(part, score=score / max(1 - spent.mean(), 0.1))
+
+
+def _clusterings(effects: Effects, rows: Ties) -> list[Array]:
+    """The units and the random groupings, each once. One that is the time is left to that."""
+    found: list[Array] = []
+    for codes in [*rows.units, *(effects.groupings[k].codes for k in effects.random)]:
+        others = found if rows.time is None else [*found, rows.time]
+        if not any(same_levels(codes, other) for other in others):
+            found.append(codes)
+    return found
+
+
+def _edf(precision: Precision) -> list[float]:
+    """Of each grouping."""
+    effects = precision.effects
+    return [
+        np.count_nonzero(effects.centring[at]) - 1.0
+        if own.fixed
+        else own.size * own.width - np.einsum("jaa->", covariances)
+        for own, at, covariances in zip(effects.groupings, effects.slices, precision.covariances)
+    ]
+
+
+def _for_crossed(codes: Array, effects: Effects, edf: list[float], rows: float) -> float:
+    """The factor on the variance of clusters' sums for what effects that cross them have taken."""
+    within = [lies_within(own.codes, codes) for own in effects.groupings]
+    return float(max(rows - np.dot(edf, within), 1) / max(rows - sum(edf), 1))
+
+
+def _homes(effects: Effects, codes: Array, share: float) -> Array:
+    """For each random effect, the code that holds over `share` of its level's rows, or -1."""
+    found = []
+    for own in (effects.groupings[k] for k in effects.random):
+        counts = sparse.csr_array(
+            (np.ones(len(codes)), (own.codes, codes)), (own.size, codes.max() + 1)
+        )
+        cells, homes = counts.tocoo(), np.full(own.size, -1)
+        most = cells.data > share * counts.sum(axis=1)[cells.row]
+        homes[cells.row[most]] = cells.col[most]
+        found.append(np.repeat(homes, own.width))
+    return np.concatenate(found)
+
+
+def _extended(part: Scored, more: Scored) -> Scored:
+    fields = ("score", "information", "variance", "absorbed")
+    return Scored(
+        stacked([part.x, more.x]), *(np.append(getattr(part, k), getattr(more, k)) for k in fields)
+    )
+
+
+def _padded(part: Scored, rows: int) -> Scored:
+    """With further rows that hold nothing."""
+    n = len(part.score)
+    x = part.x[np.minimum(np.arange(n + rows), n - 1)]
+    return Scored(x, *(np.pad(v, (0, rows)) for v in (part.score, part.information, part.variance)))
 
 
 def _by_rows(x: Any) -> Any:

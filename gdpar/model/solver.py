@@ -10,6 +10,7 @@ from gdpar.core.arrays import Array, Params, mean_by, take
 from gdpar.model.families.base import Density
 from gdpar.model.normal_equations import Equations, FreeRidges, Jacobian, Step
 from gdpar.model.predictor import Predictor
+from gdpar.stats.effects import Effects, at_infinity
 
 # Penalties are held from here on, since choosing them afresh each step can cycle.
 LAST_REML_ITERATION = 25
@@ -62,7 +63,7 @@ class Likelihood:
     fixed: Params = field(default_factory=dict)
     weights: Array | None = None
     """Multipliers of each row's log likelihood."""
-    unit: Array | None = None
+    effects: Effects | None = None
     ridges: list[Ridge] = field(default_factory=list)
 
     @cached_property
@@ -80,8 +81,8 @@ class Likelihood:
             name: predictor.theta(state[at]) + predictor.offset
             for (name, predictor), at in zip(self.predictors.items(), self.slices.values())
         }
-        if self.unit is not None and effects is not None:
-            values["mu"] = values["mu"] + effects[self.unit]
+        if self.effects and effects is not None:
+            values["mu"] = values["mu"] + self.effects.on_rows(effects)
         return values | self.fixed
 
     def jacobians(self, state: Array) -> dict[str, Jacobian]:
@@ -89,6 +90,29 @@ class Likelihood:
             name: Jacobian(*p.slopes(state[self.slices[name]]), p.group, p.groups)
             for name, p in self.predictors.items()
         }
+
+    @cached_property
+    def bounded(self) -> list[tuple[slice, float, float]]:
+        """The entries of the state that have limits."""
+        return [
+            (slice(at.start, at.start + self.predictors[name].groups), *self.family.limits[name])
+            for name, at in self.slices.items()
+            if name in self.family.limits
+        ]
+
+    def within_bounds(self, state: Array) -> Array:
+        state = state.copy()
+        for at, low, high in self.bounded:
+            state[at] = np.clip(state[at], low, high)
+        return state
+
+    def weighted(self, parts: Any) -> dict[Any, Any]:
+        """Scores or information, times the rows' weights."""
+        return {k: v if self.weights is None else v * self.weights for k, v in parts.items()}
+
+    def loglik(self, params: Params) -> float:
+        rows = self.family.logpdf(self.y, params)
+        return float(rows.sum() if self.weights is None else rows @ self.weights)
 
     def holding(self, penalty: Array) -> "Likelihood":
         """With the penalties that a fit has chosen."""
@@ -109,7 +133,7 @@ class Likelihood:
             predictors=predictors,
             fixed=take(self.fixed, rows),
             weights=some(self.weights),
-            unit=some(self.unit),
+            effects=self.effects and self.effects.take(rows),
         )
 
 
@@ -118,12 +142,12 @@ class Solution:
     state: Array
     covariance: Array
     penalty: Array
-    unit_effects: Array
-    unit_variance: Array
-    """The posterior variance of each unit's effect."""
-    unit_sd: float
-    edf: float
-    """The effective number of the mean's coefficients, unit effects included."""
+    effects: Effects | None
+    """With the roots that were chosen."""
+    values: Array
+    """Of the effects."""
+    step: Step | None
+    """The last one."""
     trouble: str = ""
     """Empty on convergence; else "perfect fit", "separation" or "no convergence"."""
     runaway: Array = field(default_factory=lambda: np.empty(0, int))
@@ -131,7 +155,11 @@ class Solution:
     separated: Array | None = None
     """Under separation, the rows whose mean parameter goes with them."""
     marginal: "tuple[Likelihood, Solution] | None" = None
-    """Where unit effects were integrated out: that likelihood, and its own solution."""
+    """Where a random intercept was integrated by quadrature: that likelihood, and its solution."""
+    variances: Array | None = None
+    """There too, the effects' posterior variances."""
+    from_roots: Any = 0.0
+    """What the uncertainty of the roots adds to `covariance`, under Laplace's approximation."""
 
 
 def solve(
@@ -145,6 +173,22 @@ def solve(
         return _Newton(model, start, penalty, control or Control()).run()
 
 
+def hold_at_bounds(equations: Equations, model: Likelihood, state: Array, penalty: Array) -> None:
+    """Take out of the equations the entries that press against their limits."""
+    for at, low, high in model.bounded:
+        value = state[at]
+        push = equations.gradient[at] - penalty[at] * value
+        stuck = ((value <= low) & (push < 1e-3)) | ((value >= high) & (push > -1e-3))
+        if not stuck.any():
+            continue
+        held = at.start + np.flatnonzero(stuck)
+        equations.information[held] = equations.information[:, held] = 0
+        equations.information[held, held] = 1
+        equations.gradient[held] = penalty[held] * state[held]
+        if model.effects:
+            equations.cross[:, held] = 0
+
+
 @dataclass(frozen=True)
 class _Trial:
     """A point on the line that a step follows."""
@@ -152,7 +196,7 @@ class _Trial:
     gain: float
     loglik: float | None
     state: Array
-    effects: Array
+    values: Array
     params: Params
 
 
@@ -167,20 +211,23 @@ class _Newton:
         self.free = FreeRidges.of(
             list(map(model.columns, free)), [ridge.least for ridge in free], control.gamma
         )
-        self.effects = np.zeros(0 if model.unit is None else int(model.unit.max()) + 1)
         size = sum(p.size for p in model.predictors.values())
         self.penalty = np.zeros(size) if penalty is None else penalty.copy()
         self.spread = float(np.var(self.family.linked(model.y, model.fixed)))
         self.state = self._start() if start is None else start.copy()
-        self.params = model.params(self.state, self.effects)
-        self.unit_penalty = float(np.mean(self.family.weight(self.params)))
-        self.penalty[self.free.columns[self.penalty[self.free.columns] == 0]] = self.unit_penalty
-        self.edf = float(model.predictors["mu"].size)
-        self.leverage: Any = self.edf / self.n
+        self.params = model.params(self.state)
+        information = float(np.mean(self.family.weight(self.params)))
+        self.effects, self.values = model.effects, np.empty(0)
+        if self.effects:
+            side, unit = self.family.side(model.y, model.fixed), self.family.stride(self.params)
+            self.effects, self.values = at_infinity(self.effects.scaled(information), side, unit)
+            self.params = model.params(self.state, self.values if self.values.any() else None)
+        self.penalty[self.free.columns[self.penalty[self.free.columns] == 0]] = information
+        self.leverage: Any = self._limited(model.predictors["mu"].size) / self.n
         self.row_information: Any = 1.0
         self.previous: tuple[Step, Array] | None = None
         self.correction: Params = {}
-        shrinks = bool(model.ridges) or model.unit is not None
+        shrinks = bool(model.ridges or model.effects)
         # REML's correction to the dispersion, wherever it leaves the plain slopes as they are.
         corrected = self.family.dispersion_factors_out or shrinks
         self.dispersion = self.family.dispersion if corrected else None
@@ -188,7 +235,7 @@ class _Newton:
     def _start(self) -> Array:
         model, mean = self.model, self.model.predictors["mu"]
         if self.n > 5 * WARM_START_ROWS and self.family.name != "gaussian" and mean.group is None:
-            sample = replace(model, unit=None).take(slice(None, None, self.n // WARM_START_ROWS))
+            sample = replace(model, effects=None).take(slice(None, None, self.n // WARM_START_ROWS))
             if not (rough := solve(sample)).trouble:
                 self.penalty = rough.penalty
                 return rough.state
@@ -216,7 +263,7 @@ class _Newton:
     def run(self) -> Solution:
         step, trouble = None, "no convergence"
         objective = None
-        tightest = 1e-2 if len(self.free.columns) else 1e-4 if len(self.effects) else 1e-9
+        tightest = 1e-2 if len(self.free.columns) else 1e-4 if self.effects else 1e-9
         tolerance = self.control.tolerance or tightest
         for iteration in range(self.control.iterations):
             if self._is_perfect():
@@ -278,9 +325,7 @@ class _Newton:
         missing: Any = 0.0,
     ) -> Step:
         model = self.model
-        if model.weights is not None:
-            scores = {name: score * model.weights for name, score in scores.items()}
-            info = {pair: value * model.weights for pair, value in info.items()}
+        scores, info = model.weighted(scores), model.weighted(info)
         if self.dispersion:
             self.row_information = info["mu", "mu"]
             shares = self.family.dispersions(model.y, self.params)
@@ -288,44 +333,26 @@ class _Newton:
                 k: self.dispersion[1] / 2 * self.leverage * v for k, v in shares.items()
             }
             scores = scores | {name: scores[name] - v for name, v in self.correction.items()}
-        equations = Equations.of(jacobians, scores, info, model.unit, self.products)
+        equations = Equations.of(jacobians, scores, info, model.effects, self.products)
         equations.information[:] -= missing
-        self._hold_at_bounds(equations)
-        arguments = (self.state, self.effects, self.penalty, self.unit_penalty)
-        if choose:
-            found = equations.reml(*arguments, self.free, self.control.sweeps)
-            self.penalty, self.unit_penalty, step = found
-        else:
-            step = equations.solve(*arguments)
+        hold_at_bounds(equations, model, self.state, self.penalty)
+        if self.effects and self.effects.has_fixed:
+            self.effects = self.effects.scaled(np.mean(np.abs(equations.weights)), fixed_only=True)
+        self.penalty, step = equations.reml(
+            self.state,
+            self.penalty,
+            self.values,
+            self.effects,
+            self.free,
+            self.control.sweeps * choose,
+        )
+        self.effects = step.eliminated.effects if step.eliminated else None
         return step
 
-    def _bounded(self) -> list[tuple[slice, float, float]]:
-        model = self.model
-        return [
-            (slice(at.start, at.start + model.predictors[name].groups), *self.family.limits[name])
-            for name, at in model.slices.items()
-            if name in self.family.limits
-        ]
-
-    def _hold_at_bounds(self, equations: Equations) -> None:
-        for at, low, high in self._bounded():
-            value = self.state[at]
-            push = equations.gradient[at] - self.penalty[at] * value
-            stuck = ((value <= low) & (push < 1e-3)) | ((value >= high) & (push > -1e-3))
-            if not stuck.any():
-                continue
-            held = at.start + np.flatnonzero(stuck)
-            equations.information[held] = equations.information[:, held] = 0
-            equations.information[held, held] = 1
-            equations.gradient[held] = self.penalty[held] * self.state[held]
-            equations.unit_cross[:, held] = 0
-
-    def _loglik(self, params: Params) -> float:
-        rows = self.family.logpdf(self.model.y, params)
-        return float(rows.sum() if self.model.weights is None else rows @ self.model.weights)
-
-    def _cost(self, state: Array, effects: Array, params: Params) -> float:
-        cost = (self.penalty @ state**2 + self.unit_penalty * (effects @ effects)) / 2
+    def _cost(self, state: Array, values: Array, params: Params) -> float:
+        cost = self.penalty @ state**2 / 2
+        if self.effects and self.effects.random:
+            cost += np.sum(self.effects.standardised(values) ** 2) / 2
         for name, correction in self.correction.items():
             cost += self.n * np.mean(correction * params[name])
         return float(cost)
@@ -336,23 +363,20 @@ class _Newton:
         trust = trust or (step.decrement < 0.5 and np.abs(step.change).max() < 0.05)
         trust = trust and not self.control.conjugate
         if not trust and loglik is None:
-            loglik = self._loglik(self.params)
-        before = (loglik or 0.0) - self._cost(self.state, self.effects, self.params)
+            loglik = self.model.loglik(self.params)
+        before = (loglik or 0.0) - self._cost(self.state, self.values, self.params)
         change = self._direction(step)
         slope = step.decrement + step.gradient @ (change - step.change)
 
         def trial(length: float) -> _Trial:
-            state = self.state + length * change
-            for at, low, high in self._bounded():
-                state[at] = np.clip(state[at], low, high)
-            effects = self.effects + length * step.unit_change
-            params = self.model.params(state, effects)
+            state = self.model.within_bounds(self.state + length * change)
+            values = self.values + length * (step.eliminated.change if step.eliminated else 0.0)
+            params = self.model.params(state, values)
             if trust:
-                return _Trial(np.inf, None, state, effects, params)
-            after = self._loglik(params)
-            return _Trial(
-                after - self._cost(state, effects, params) - before, after, state, effects, params
-            )
+                return _Trial(np.inf, None, state, values, params)
+            after = self.model.loglik(params)
+            gain = after - self._cost(state, values, params) - before
+            return _Trial(gain, after, state, values, params)
 
         # Shapes and shares move on a log or logit scale, where a long step is never right.
         longest = 2 / (np.abs(change[self.model.predictors["mu"].size :]).max(initial=0) + 1e-300)
@@ -368,15 +392,15 @@ class _Newton:
             top = slope * length**2 / 2 / max(slope * length - found.gain, 1e-300)
             if (further := min(top, 8 * length, longest)) > 1.5 * length:
                 found = max(found, trial(further), key=lambda each: np.nan_to_num(each.gain))
-        self.state, self.effects, self.params = found.state, found.effects, found.params
-        self.edf = self._edf(step)
-        self.leverage = self._leverage(step)
+        self.state, self.values, self.params = found.state, found.values, found.params
+        if self.dispersion:
+            self.leverage = self._leverage(step)
         return True, found.loglik
 
     def _direction(self, step: Step) -> Array:
         """Newton's step or, by Polak and Ribiere's rule, one conjugate to the last."""
         change = step.change
-        if self.control.conjugate and self.previous and not len(self.effects):
+        if self.control.conjugate and self.previous and not self.effects:
             last, direction = self.previous
             weight = np.clip(step.gradient @ (change - last.change) / last.decrement, 0, 1)
             if weight * (step.gradient @ direction) > -step.decrement / 2:
@@ -384,20 +408,19 @@ class _Newton:
         self.previous = step, change
         return change
 
-    def _edf(self, step: Step) -> float:
-        shrunk = 1 - self.penalty * np.diag(step.covariance)
-        units = np.sum(1 - self.unit_penalty * step.unit_variance)
-        return min(float(shrunk[self.model.slices["mu"]].sum() + units), self.total - 0.5)
+    def _limited(self, edf: float) -> float:
+        """The mean's effective number of coefficients, with any fixed effects."""
+        return min(edf + (self.effects.fixed_df if self.effects else 0), self.total - 0.5)
 
     def _leverage(self, step: Step) -> Any:
-        """Each row's share of the edf. A unit's effect follows its most precise rows."""
-        unit, mean = self.model.unit, self.model.predictors["mu"]
+        """Each row's share of the mean's edf. A level's effects follow its most precise rows."""
+        model, mean = self.model, self.model.predictors["mu"]
+        shrunk = (1 - self.penalty * step.covariance.diagonal())[model.slices["mu"]]
+        edf = self._limited(shrunk.sum() + sum(map(np.trace, step.reliability.values())))
         own: Any = 0.0
-        if unit is not None and self.dispersion:
-            weight = np.broadcast_to(self.family.weight(self.params), self.n)
-            weight = weight if self.model.weights is None else weight * self.model.weights
-            own = weight / (np.bincount(unit, weight) + self.unit_penalty)[unit]
-        shared = self.edf - np.sum(own)
+        if step.eliminated and (self.control.by_row or np.ndim(self.row_information)):
+            own = np.clip(self.row_information * step.eliminated.precision.row_variances, 0, 1)
+        shared = edf - np.sum(own)
         if not self.control.by_row:
             return own + shared / self.n
         covariance = step.covariance[: mean.size, : mean.size]
@@ -427,16 +450,13 @@ class _Newton:
             for at in map(self.model.slices.__getitem__, moved):
                 change = np.abs(step.change[at])
                 runaway += list(at.start + np.flatnonzero(change > 0.02 * change.max()))
-        unit_variance = np.zeros(len(self.effects)) if step is None else step.unit_variance
-        unit_sd = self.unit_penalty**-0.5 if len(self.effects) else 0.0
         return Solution(
             self.state,
             covariance,
             self.penalty,
             self.effects,
-            unit_variance,
-            unit_sd,
-            self.edf,
+            self.values,
+            step,
             trouble,
             np.array(runaway, int),
             moved.get("mu"),

@@ -15,8 +15,6 @@ from gdpar.core.errors import FormulaError
 MOST_PRODUCTS = 20_000
 """That expanding a formula may take: ten times the columns that a design can have."""
 
-CONSTANT_STAYS = "The reference is the model's constant, and cannot be removed."
-
 Factors = tuple[str, ...]
 """One term: its factors, as the user spelt them."""
 
@@ -60,6 +58,11 @@ def call(text: str) -> tuple[str, str]:
     return (match[1], match[2].strip()) if match and len(list(_tokens(text))) == 1 else ("", "")
 
 
+def bracketed(text: str) -> bool:
+    """Whether one pair of brackets encloses the whole text."""
+    return text.startswith("(") and all(depth for _, _, depth in list(_tokens(text))[1:])
+
+
 def unwrapped(text: str, function: str) -> str:
     """With each call of a function replaced by its arguments in brackets."""
     for _, place, _ in reversed(list(_tokens(text))):
@@ -69,9 +72,19 @@ def unwrapped(text: str, function: str) -> str:
     return text
 
 
-@lru_cache(maxsize=256)
 def terms_of(text: str) -> list[Factors]:
     """The terms in the order written, the constant among them as ("1",)."""
+    return _expanded(text)[0]
+
+
+def removes_constant(text: str) -> bool:
+    """Also within brackets, where formulaic ignores that and R does not."""
+    terms, subtracted = _expanded(text)
+    return subtracted or ("1",) not in terms
+
+
+@lru_cache(maxsize=256)
+def _expanded(text: str) -> tuple[list[Factors], bool]:
     # The algebra runs on placeholders, since gdpar's own calls need not be valid Python.
     placeholders: dict[str, str] = {}
     spelt: dict[str, str] = {}
@@ -81,7 +94,8 @@ def terms_of(text: str) -> list[Factors]:
             raise FormulaError("Name the covariates: '.' would take in the time and unit too.")
         if kind == "operator" and ("|" in written or "~" in written):
             raise FormulaError(
-                "'|' cannot be used among the terms. For a random effect, pass unit=."
+                f"Cannot read the {written!r} in {text!r}. A random effect is added on its own, in "
+                "brackets: x + (1 + x | g)."
             )
         if kind in ("name", "python") and text[place.start - 1 : place.stop + 1] != "%in%":
             key = re.sub(r"""(`.*?`|'.*?'|".*?")|\s""", r"\1", written).strip("`")
@@ -91,7 +105,7 @@ def terms_of(text: str) -> list[Factors]:
             done = place.stop
     plain, parser = "".join([*pieces, text[done:]]), DefaultFormulaParser()
     try:
-        _check_operators(parser.get_ast(plain), text)
+        subtracted = _check_operators(parser.get_ast(plain), text)
         terms: Any = parser.get_terms(plain).root
     except FormulaError:
         raise
@@ -101,15 +115,12 @@ def terms_of(text: str) -> list[Factors]:
     found = [
         tuple(spelt.get(factor.expr, factor.expr) for factor in term.factors) for term in terms
     ]
-    if ("1",) not in found:
-        raise FormulaError(CONSTANT_STAYS)
-    return found
+    return found, subtracted
 
 
-def _check_operators(tree: Any, text: str) -> None:
-    """Count the products that each would form, without forming them. And none may remove the
-    constant: formulaic would ignore that within brackets, where R does not."""
-    nodes = [tree]
+def _check_operators(tree: Any, text: str) -> bool:
+    """Count the products that each would form, without forming them. True if one subtracts 1."""
+    nodes, subtracted = [tree], False
     counts: dict[int, int] = {}
     for node in nodes:  # a long sum is too deep a tree for recursion
         nodes.extend(getattr(node, "args", ()))
@@ -119,7 +130,7 @@ def _check_operators(tree: Any, text: str) -> None:
             case "":
                 count = 1
             case "-" if str(node.args[-1]) == "1":
-                raise FormulaError(CONSTANT_STAYS)
+                count, subtracted = sum(parts), True
             case "*":
                 count = prod(parts) + sum(parts)
             case ":":
@@ -135,3 +146,4 @@ def _check_operators(tree: Any, text: str) -> None:
                 f"{text!r} expands to over {MOST_PRODUCTS:,} products. Use fewer interactions."
             )
         counts[id(node)] = count
+    return subtracted

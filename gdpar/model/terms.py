@@ -1,7 +1,7 @@
 """Plain formula terms evaluated by formulaic, on the fitted rows and again on new ones."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -87,18 +87,17 @@ class Terms:
 
     def without(self, columns: list[str]) -> "Terms":
         """Less the terms that read only these columns."""
-        kept = [
-            j
-            for j, term in enumerate(self.factors)
-            if set(variables_of([":".join(term)]).names) - set(columns)
-        ]
+        read = (set(variables_of([":".join(term)]).names) for term in self.factors)
+        return self.only([j for j, names in enumerate(read) if names - set(columns)])
+
+    def only(self, kept: Sequence[int]) -> "Terms":
         return Terms(
             self.spec,
             self.aliases,
             names=[self.names[j] for j in kept],
             factors=[self.factors[j] for j in kept],
             labels=[self.labels[j] for j in kept],
-            kept=kept,
+            kept=[j if self.kept is None else self.kept[j] for j in kept],
         )
 
     def apply(self, table: Table) -> Array:

@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
+import numpy as np
+
 from gdpar.core.arrays import Array, Params
 from gdpar.core.records import Convergence
 from gdpar.model.predictor import Modulation
 from gdpar.model.problem import Problem, Rows
 from gdpar.model.solver import Solution
+from gdpar.stats.effects import Effects
 
 
 @dataclass(frozen=True)
@@ -20,13 +23,14 @@ class Start:
 
 
 @dataclass(frozen=True)
-class UnitEffects:
-    """Each unit's own deviation in the mean parameter, in the order of the unit codes."""
+class LevelEffects:
+    """One grouping's effects on the mean parameter, level by level."""
 
     effect: Array
     se: Array
-    sd: float
-    """The standard deviation of the deviations in the population."""
+    """Given the data and the law of the effects. Empty if they are fixed."""
+    root: Any
+    """A square root of their covariance in the population."""
 
 
 class Estimates(Protocol):
@@ -36,7 +40,8 @@ class Estimates(Protocol):
     def convergence(self) -> Convergence: ...
 
     @property
-    def units(self) -> UnitEffects | None: ...
+    def effects(self) -> list[LevelEffects]:
+        """For each of the problem's groupings."""
 
     @property
     def held_out(self) -> Params | None:
@@ -55,7 +60,7 @@ class Estimates(Protocol):
         """How each row's "mu" moves as the terms' state moves in some direction."""
 
     def theta(self, problem: Problem, rows: Rows) -> Params:
-        """Every parameter of the family, without offsets or unit effects."""
+        """Every parameter of the family, without offsets or random effects."""
 
     def theta_covariance(self, problem: Problem, rows: Rows) -> Array:
         """For each row, the covariance of its parameters, in the family's order."""
@@ -71,6 +76,29 @@ class Estimates(Protocol):
 
     def components(self, problem: Problem, rows: Rows, parameter: str) -> dict[str, Array]:
         """Each row's Delta, split among those of "a", "b" and "W" that the formula has."""
+
+
+def fitted_effects(problem: Problem, estimates: Estimates) -> tuple[Effects, Array]:
+    """A problem's effects with their estimated roots, and their values."""
+    roots = [np.asarray(own.root) for own in estimates.effects]
+    values = np.concatenate([own.effect for own in estimates.effects])
+    return Effects(problem.rows.groupings, roots, problem.mass), values
+
+
+def given_effects(problem: Problem, estimates: Estimates) -> Params:
+    """The fitted rows' distribution, with their own random effects."""
+    params = problem.rows.params(estimates.theta(problem, problem.rows))
+    parts = zip(problem.rows.groupings, estimates.effects)
+    random = (own.on_rows(found.effect) for own, found in parts if not own.fixed)
+    return params | {"mu": sum(random, params["mu"])}
+
+
+def random_variance(rows: Rows, roots: list[Any]) -> Any:
+    """Of what the random effects add to each row, over the population of levels."""
+    parts = ((own.z, np.asarray(root)) for own, root in zip(rows.groupings, roots) if not own.fixed)
+    return sum(
+        root.item() ** 2 if z is None else np.sum((z @ root) ** 2, axis=1) for z, root in parts
+    )
 
 
 class Path(Protocol):

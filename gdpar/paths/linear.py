@@ -9,7 +9,7 @@ from gdpar.core.arrays import Array, Params
 from gdpar.core.records import Convergence
 from gdpar.model.predictor import Modulation, Predictor
 from gdpar.model.problem import Problem, Rows
-from gdpar.paths.base import UnitEffects
+from gdpar.paths.base import LevelEffects
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class LinearEstimates:
     """For each of the family's parameters in turn, its references and then its coefficients."""
     covariance: Array
     modulations: dict[str, Modulation]
-    units: UnitEffects | None
+    effects: list[LevelEffects]
     convergence: Convergence
     held_out: None = None
 
@@ -60,7 +60,12 @@ class LinearEstimates:
 
     def theta(self, problem: Problem, rows: Rows) -> Params:
         parts = zip(problem.family.parameters, self._predictors(problem, rows))
-        return {name: predictor.theta(state) for name, (predictor, state, _) in parts}
+        theta = {name: predictor.theta(state) for name, (predictor, state, _) in parts}
+        return theta | {"mu": sum(self._absorbed(rows), theta["mu"])}
+
+    def _absorbed(self, rows: Rows) -> list[Array]:
+        parts = zip(rows.groupings, self.effects)
+        return [grouping.on_rows(own.effect) for grouping, own in parts if grouping.fixed]
 
     def theta_covariance(self, problem: Problem, rows: Rows) -> Array:
         parts = self._predictors(problem, rows)
@@ -107,4 +112,7 @@ class LinearEstimates:
 
     def components(self, problem: Problem, rows: Rows, parameter: str) -> dict[str, Array]:
         coef = self.coefficients(problem, parameter)[0]
-        return {k: x @ coef for k, x in self.component_columns(problem, rows, parameter).items()}
+        found = {k: x @ coef for k, x in self.component_columns(problem, rows, parameter).items()}
+        if parameter == "mu" and (absorbed := self._absorbed(rows)):
+            found["a"] = sum(absorbed, found.get("a", np.zeros(rows.n)))
+        return found

@@ -4,30 +4,42 @@ import numpy as np
 
 from gdpar.core.arrays import Array
 from gdpar.core.records import Convergence
-from gdpar.model import quadrature
+from gdpar.model import marginal
 from gdpar.model.predictor import Modulation
 from gdpar.model.problem import Problem
 from gdpar.model.solver import Solution
-from gdpar.paths.base import Start, UnitEffects
+from gdpar.paths.base import LevelEffects, Start
 from gdpar.paths.linear import LinearEstimates
 from gdpar.paths.options import VcmOptions
 
 
 def penalised_fit(problem: Problem, modulations: dict[str, Modulation]) -> Start:
-    solution = quadrature.fit(problem.likelihood(modulations))
+    solution = marginal.fit(problem.likelihood(modulations))
     return Start(solution, modulations, _convergence(problem, solution))
 
 
 def fit(problem: Problem, start: Start, options: VcmOptions, seed: int) -> LinearEstimates:
     found = start.solution
-    units = UnitEffects(found.unit_effects, np.sqrt(found.unit_variance), found.unit_sd)
+    covariance = found.covariance + found.from_roots
     return LinearEstimates(
-        found.state,
-        found.covariance,
-        start.modulations,
-        units if problem.unit else None,
-        start.convergence,
+        found.state, covariance, start.modulations, level_effects(found), start.convergence
     )
+
+
+def level_effects(found: Solution) -> list[LevelEffects]:
+    if (effects := found.effects) is None:
+        return []
+    se = [np.zeros(own.size * own.width * (not own.fixed)) for own in effects.groupings]
+    if found.variances is not None:
+        se = [np.sqrt(found.variances)]
+    elif effects.random and found.step and found.step.eliminated:
+        covariances = found.step.eliminated.covariances(found.step.covariance)
+        for k in effects.random:
+            root = effects.roots[k]
+            se[k] = np.sqrt(np.einsum("ab,jbc,ac->ja", root, covariances[k], root).ravel())
+    return [
+        LevelEffects(found.values[at], *own) for at, *own in zip(effects.slices, se, effects.roots)
+    ]
 
 
 def runaway_terms(problem: Problem, entries: Array) -> str:
@@ -45,7 +57,7 @@ def runaway_terms(problem: Problem, entries: Array) -> str:
 
 
 def _convergence(problem: Problem, solution: Solution) -> Convergence:
-    if quadrature.usable(solution):
+    if marginal.usable(solution):
         if not len(solution.runaway):
             return Convergence()
         terms = runaway_terms(problem, solution.runaway)

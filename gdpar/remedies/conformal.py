@@ -102,6 +102,7 @@ def calibrate(fitted: Fitted, panel: Panel) -> list[Calibration]:
         refit, split = _refit(fitted, latest)
     # The refit saw every level and group, so the whole table's codes are its codes too.
     held = _keeping_codes(fitted.table, split.held_out)
+    held = replace(held, unit=None) if fitted.has_fixed_units else held
     return [
         Calibration(Prediction.of(part, held), whole.problem.y[split.held_out], split, latest)
         for part, whole in zip(refit, fitted.outcomes)

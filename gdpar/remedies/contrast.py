@@ -124,6 +124,9 @@ def _check(fitted: Fitted, classes: int, tau: float, noise: float | None) -> Non
     refusals = {
         "it takes one outcome at a time": len(fitted.outcomes) > 1,
         "units differ from each other by design; fit one row for each unit": fitted.table.unit,
+        "random effects differ by design; take them out": outcome.problem.formula.sides[
+            "mu"
+        ].random,
         "rows with these weights have no exact split": outcome.problem.weights is not None,
         "the fit did not converge": not outcome.estimates.convergence.converged,
         "noise must be one number": np.asarray(noise).ndim,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gdpar.core.arrays import Array, sum_by
-from gdpar.core.table import Table
+from gdpar.core.table import Coded, Table
 
 MARGIN = 1.5  # standard errors added to each correlation, since too low a guess raises alarms
 FEWEST_TIMES = 10
@@ -19,16 +19,16 @@ class Dependence:
     """The long-run variance of the totals by time, over their plain variance."""
     within_time: Array
     within_unit: Array
-    unit_size: float
+    """By clustering and stream."""
+    unit_size: Array
     lasting: bool
     """Whether the reference's scores are clearly correlated from one time to the next."""
 
     @classmethod
-    def of(cls, scores: Array, table: Table, rows: Array) -> "Dependence":
+    def of(cls, scores: Array, table: Table, rows: Array, clusters: list[Coded]) -> "Dependence":
         """`scores` follow `rows` of the table."""
         zeros = np.zeros(scores.shape[1])
-        serial, within_time, within_unit, unit_size = zeros + 1, zeros, zeros, 1.0
-        lasting = False
+        serial, within_time, lasting = zeros + 1, zeros, False
         if time := table.time and table.time.take(rows):
             within_time = _within(scores, time.codes)
             if len(time) >= FEWEST_TIMES:
@@ -38,9 +38,9 @@ class Dependence:
                 lasting = bool(
                     centred[1:] @ centred[:-1] > 1.645 * centred @ centred / np.sqrt(len(time))
                 )
-        if unit := table.unit and table.unit.take(rows):
-            within_unit = _within(scores, unit.codes)
-            unit_size = float(np.bincount(unit.codes)[unit.codes].mean())
+        codes = [own.take(rows).codes for own in clusters]
+        within_unit = np.reshape([_within(scores, own) for own in codes], (-1, len(zeros)))
+        unit_size = np.array([np.bincount(own)[own].mean() for own in codes])
         return cls(serial, within_time, within_unit, unit_size, lasting)
 
     def shared(self, same_time: Array) -> Array:
@@ -48,9 +48,9 @@ class Dependence:
         return np.asarray(1 - 1 / (1 + np.outer(same_time - 1, self.within_time)))
 
     def inflation(self, same_time: Array, same_unit: Array) -> Array:
-        """Each row's design effect, given how many rows share its time and its unit."""
+        """Each row's design effect, given how many rows share its time and its clusters."""
         by_time = 1 + np.outer(same_time - 1, self.within_time)
-        by_unit = np.outer(np.maximum(same_unit, self.unit_size) - 1, self.within_unit)
+        by_unit = (np.maximum(same_unit, self.unit_size) - 1) @ self.within_unit
         return np.asarray(self.serial * by_time + by_unit)
 
 

@@ -32,13 +32,15 @@ class Split:
 
 
 def splits(fitted: Fitted, eligible: Array) -> Iterator[Split]:
-    """Ever larger training sets. Only `eligible` rows are held out, and by whole units.
+    """Ever larger training sets. Only `eligible` rows are held out, and by whole units
+    unless those have fixed effects.
 
     The rows of a level that the draw missed join the training rows. The rest stay exchangeable
     with any new row whose levels are common.
     """
     table = fitted.table
-    individual = table.unit.codes if table.unit else np.arange(len(table))
+    whole = table.unit and not fitted.has_fixed_units
+    individual = table.unit.codes if table.unit and whole else np.arange(len(table))
     shuffled = np.random.default_rng(fitted.spec.seed).permutation(np.unique(individual[eligible]))
     crossings = _crossings(fitted)
     # Earlier regimes help to train only where the latest alone cannot determine the model.

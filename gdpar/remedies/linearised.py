@@ -6,13 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from gdpar.core.arrays import Array
+from gdpar.core.errors import InputError
 from gdpar.estimation.fitted import FittedOutcome
 from gdpar.model.problem import Rows
+
+MOST_LEVELS = 2_000
 
 
 @dataclass(frozen=True)
 class Corrections:
-    """The columns by which the mean can be corrected: each reference, then each term."""
+    """The columns by which the mean can be corrected: each reference, each term, and each level of
+    any fixed effects."""
 
     groups: int
     multipliers: Array | None
@@ -28,12 +32,22 @@ class Corrections:
             multipliers = modulation.columns(outcome.estimates.references(problem, "mu")[0])
         slight = 1e-6 * np.median(problem.family.weight(evidence.params))
         penalty = np.append(np.zeros(problem.groups), evidence.regressors.penalty)
-        return cls(problem.groups, multipliers, penalty + slight)
+        fixed = [own for own in problem.rows.groupings if own.fixed]
+        if (levels := sum(own.size - 1 for own in fixed)) > MOST_LEVELS:
+            raise InputError(
+                f"monitor() and contrast() follow the error of each fixed effect, and can hold "
+                f"{MOST_LEVELS:,}; this model has {levels:,}. To monitor it, make them random, as "
+                "in (1 | g)."
+            )
+        return cls(problem.groups, multipliers, np.pad(penalty, (0, levels)) + slight)
 
     def columns(self, rows: Rows) -> Array:
         group = np.zeros(rows.n, int) if rows.group is None else rows.group
         x = rows.x["mu"] if self.multipliers is None else rows.x["mu"] * self.multipliers[group]
-        return np.column_stack([group[:, None] == np.arange(self.groups), x])
+        levels = (
+            own.codes[:, None] == np.arange(1, own.size) for own in rows.groupings if own.fixed
+        )
+        return np.column_stack([group[:, None] == np.arange(self.groups), x, *levels])
 
 
 def scoring(

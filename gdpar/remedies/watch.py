@@ -11,6 +11,7 @@ from gdpar.core import words
 from gdpar.core.arrays import Array, sum_by
 from gdpar.core.columns import plain
 from gdpar.core.errors import InputError
+from gdpar.core.groupings import same_levels
 from gdpar.core.table import Coded
 from gdpar.diagnostics.thresholds import OUTLYING, POWER
 from gdpar.estimation.fitted import Fitted
@@ -56,6 +57,21 @@ class MonitorState:
         return f"No alarm; would detect {reach} ({facts})"
 
 
+def clusters(fitted: Fitted) -> dict[tuple[str, ...], Coded]:
+    """By their columns, the units and the groupings of random effects."""
+    table = fitted.table
+    found = {
+        own.columns: table.coded(own.columns)
+        for outcome in fitted.outcomes
+        for own in outcome.problem.levels
+        if own.columns and not own.fixed
+    }
+    unit = table.unit
+    if unit and not any(same_levels(own.codes, unit.codes) for own in found.values()):
+        found[unit.name,] = unit
+    return found
+
+
 @dataclass
 class Watch:
     alpha: float
@@ -85,7 +101,9 @@ class Watch:
     ) -> "Watch":
         """From the fitted rows that new ones should resemble, in order of time."""
         sources, scores = zip(*(Innovations.of(outcome, rows, rng) for outcome in fitted.outcomes))
-        dependence = Dependence.of(np.hstack(scores), fitted.table, rows)
+        dependence = Dependence.of(
+            np.hstack(scores), fitted.table, rows, [*clusters(fitted).values()]
+        )
         time = fitted.table.time
         times = len(time.take(rows)) if time else len(rows)
         if unsettled or (dependence.lasting and times / dependence.serial[0] < FEWEST_INDEPENDENT):
@@ -132,7 +150,7 @@ class Watch:
         """The predictions learn a lasting shift, so it must show before the rows since its start
         outnumber those before. The rows allowed are as many as the baseline has."""
         seen, within = self.baseline + self.state.rows, self.baseline
-        effect = self.dependence.inflation(np.array([self.step_rows]), np.ones(1))[0, 0]
+        effect = self.dependence.inflation(np.array([self.step_rows]), np.ones((1, 1)))[0, 0]
         needed = -np.log(self.alpha) - self.martingale.log_stake(max(within / 5, self.step_rows))
         unlearned = (seen / within * np.log1p(within / seen)) ** 2  # by the fit, then by the ranks
         z = np.sqrt(2 * needed) + special.ndtri(POWER)
@@ -140,7 +158,7 @@ class Watch:
         return within, float(shift) if shift <= LARGEST_SHIFT else None
 
     def take_in(self, scores: Array, time: Coded | None, same_unit: Array) -> None:
-        """One batch's scores in order of time, and how many of its rows share each row's unit."""
+        """One batch's scores in order of time, and how many rows share each row's clusters."""
         labels, steps = self._steps(scores, time, same_unit)
         end = 0
         while end < len(steps) and not self.state.alarm:

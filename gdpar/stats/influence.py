@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from gdpar.core.arrays import Array, sum_by
+from gdpar.core.arrays import Array, dense_of, sum_by
 
 CELLS = 100_000
 """How many values are worked on at once: few enough for the processor's cache."""
@@ -164,7 +164,7 @@ class Influence:
         counts = self._counts * (codes >= 0)
         places = (np.maximum(codes, 0), np.arange(len(codes) + 1))
         totals = [
-            _dense(
+            dense_of(
                 sparse.csc_array((part.score * counts, *places), (codes.max() + 1, len(codes)))
                 @ part.x
             )
@@ -234,10 +234,6 @@ def _chunks(x: Any, fewest_rows: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, x.shape[0], step))
 
 
-def _dense(values: Any) -> Array:
-    return np.asarray(values.toarray() if sparse.issparse(values) else values)
-
-
 def _row_products(x: Any, other: Array) -> Array:
     if sparse.issparse(x):
         return np.asarray((x * other).sum(axis=1))
@@ -247,5 +243,5 @@ def _row_products(x: Any, other: Array) -> Array:
 def _cross(left: Any, weight: Array, right: Any) -> Array:
     total = np.zeros((left.shape[1], right.shape[1]))
     for rows in _chunks(right, fewest_rows=2000):
-        total += _dense(left[rows].T @ (right[rows] * weight[rows, None]))
+        total += dense_of(left[rows].T @ (right[rows] * weight[rows, None]))
     return total

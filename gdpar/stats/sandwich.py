@@ -6,14 +6,17 @@ scaled to be unbiased if the model is right, and each estimate has degrees of fr
 in the spirit of Bell and McCaffrey (2002). What the sums cannot see comes from the rows.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from scipy import linalg, special
 
 from gdpar.core.arrays import Array, renumber
+from gdpar.core.groupings import lies_within
 from gdpar.stats.influence import Clusters, Influence
 
 MOST_SCALED = 2.0
@@ -38,17 +41,19 @@ class Covariance:
         return np.maximum(self.matrix.diagonal(), 1e-300)
 
 
-def sandwich(influence: Influence, unit: Array | None, time: Array | None) -> Covariance:
-    """`unit` and `time` have a code for each row. A row that belongs to no time has -1."""
+def sandwich(
+    influence: Influence, units: list[Array], time: Array | None, scales: Sequence[float] = ()
+) -> Covariance:
+    """Each of `units`, and `time`, has a code for each row, or -1 for a row that belongs to none.
+    `scales` multiply the variance of the sums by each of the units."""
     rows = Covariance(influence.by_row, influence.row_df)
     dates = None if time is None or time.max() < 1 else _Dates(influence, time)
-    if unit is None or unit.max() < 1:
-        found = dates.covariance() if dates else rows
-    elif unit.max() + 1 < ENOUGH:
+    clusterings = [own for own in zip(units, scales or [1.0] * len(units)) if own[0].max() > 0]
+    if max((codes.max() + 1 for codes, _ in clusterings), default=0) < ENOUGH:
         # Few units cannot show the serial correlation within them, but their times can.
-        found = _by_unit(influence, unit, dates.covariance() if dates else rows)
+        found = _by_units(influence, clusterings, dates.covariance() if dates else rows)
     else:
-        found = _by_unit(influence, unit, rows)
+        found = _by_units(influence, clusterings, rows)
         if dates and dates.have_shocks:
             found = _two_way(found, dates.covariance(), rows, influence.root)
     matrix = found.matrix + influence.prior
@@ -66,12 +71,50 @@ def bartlett(sums: Array, width: int) -> Array:
     return np.asarray(windows.T @ windows / width)
 
 
-def _by_unit(influence: Influence, unit: Array, otherwise: Covariance) -> Covariance:
-    clusters = influence.clusters(unit)
-    sums = influence.sums(unit)
-    found = Covariance(sums.T @ sums, clusters.df, ("unit",))
+def _by_units(
+    influence: Influence, clusterings: list[tuple[Array, float]], otherwise: Covariance
+) -> Covariance:
+    """From the finest up. Coarse clusters take in those that lie within them, and fall back on
+    those if they are few. Clusters that cross add up."""
+
+    def together(parts: list[tuple[Array, Covariance]]) -> Covariance:
+        add = partial(_two_way, rows=otherwise, root=influence.root)
+        return reduce(add, [own for _, own in parts] or [otherwise])
+
+    found: list[tuple[Array, Covariance]] = []
+    for codes, scale in sorted(clusterings, key=lambda own: -own[0].max()):
+        within = [lies_within(fine[fine >= 0], codes[fine >= 0]) for fine, _ in found]
+        own = _by_unit(influence, codes, scale, together(list(compress(found, within))))
+        found = [*compress(found, np.logical_not(within)), (codes, own)]
+    return together(found)
+
+
+def _by_unit(influence: Influence, unit: Array, scale: float, otherwise: Covariance) -> Covariance:
+    clusters, sums, loose = (
+        influence.clusters(unit),
+        influence.sums(unit),
+        influence.of_rows(unit < 0),
+    )
+    found = Covariance(sums.T @ sums * scale, clusters.df, ("unit",))
+    if loose.any():
+        rest = _positive_part(otherwise.matrix - loose, influence.root)
+        otherwise = replace(otherwise, matrix=rest)
     shown = _exceeds(found.variance / clusters.kept, found.df, otherwise.variance)
-    return _corrected(found, clusters, otherwise, shown)
+    return _beside(_corrected(found, clusters, otherwise, shown), loose, influence.row_df)
+
+
+def _beside(found: Covariance, matrix: Array, df: Array) -> Covariance:
+    """With what the rows add that belong to no cluster."""
+    parts = (found.variance, found.df), (matrix.diagonal(), df)
+    return Covariance(found.matrix + matrix, _satterthwaite(*parts), found.by)
+
+
+def _positive_part(matrix: Array, root: Array) -> Array:
+    """Along the axes in which `root` is the identity."""
+    inverse = np.linalg.inv(root)
+    values, vectors = np.linalg.eigh(inverse @ matrix @ inverse.T)
+    half = root @ vectors * np.sqrt(np.maximum(values, 0))
+    return np.asarray(half @ half.T)
 
 
 def _exceeds(variance: Array, df: Array, other: Array) -> bool:
@@ -103,15 +146,12 @@ def _satterthwaite(*parts: tuple[Array, Array]) -> Array:
     return np.asarray(1 / (sum((v / total) ** 2 / np.maximum(df, 1) for v, df in parts) + 1e-300))
 
 
-def _two_way(units: Covariance, dates: Covariance, rows: Covariance, root: Array) -> Covariance:
-    """By unit, plus what the dates add to the rows (Cameron, Gelbach and Miller, 2011)."""
-    inverse = np.linalg.inv(root)
-    values, vectors = np.linalg.eigh(inverse @ (dates.matrix - rows.matrix) @ inverse.T)
-    added = root @ vectors * np.sqrt(np.maximum(values, 0))
-    matrix = units.matrix + added @ added.T
-    shared = np.minimum(matrix.diagonal(), dates.variance)
-    df = _satterthwaite((matrix.diagonal() - shared, units.df), (shared, dates.df))
-    return Covariance(matrix, df, units.by + dates.by)
+def _two_way(first: Covariance, second: Covariance, rows: Covariance, root: Array) -> Covariance:
+    """The first, plus what the second adds to the rows (Cameron, Gelbach and Miller, 2011)."""
+    matrix = first.matrix + _positive_part(second.matrix - rows.matrix, root)
+    shared = np.minimum(matrix.diagonal(), second.variance)
+    df = _satterthwaite((matrix.diagonal() - shared, first.df), (shared, second.df))
+    return Covariance(matrix, df, first.by + second.by)
 
 
 @dataclass(frozen=True)
@@ -162,8 +202,7 @@ class _Dates:
         rows = Covariance(influence.by_row - self.undated, influence.row_df)
         settled = clusters.taken.max() * ENOUGH <= 1  # the sums are used whatever they show
         found = _corrected(dated, clusters, rows, settled or lasting or self.have_shocks)
-        parts = (found.variance, found.df), (self.undated.diagonal(), influence.row_df)
-        return Covariance(found.matrix + self.undated, _satterthwaite(*parts), found.by)
+        return _beside(found, self.undated, influence.row_df)
 
 
 def _beyond_window(series: Array, width: int) -> tuple[Any, Any, bool]:

@@ -121,7 +121,7 @@ def _one_column(
 def _sums(scores: Scores, columns: list[int], places: Array) -> tuple[Array, Array, Array]:
     """Up to each cut, each column's score and information. Then, by column, the Gram matrix of
     what the pooled fit absorbs of them."""
-    if columns == [0] and scores.whiten.unit is not None:
+    if columns == [0] and scores.whiten.effects:
         # Units that enter at different times show a shift mostly within those that span it.
         series = scores.series(scores.raw[:, 0], scores.cuts[:-1])
         parts = np.column_stack([series.score, series.information, series.cross])
@@ -161,7 +161,7 @@ def drift_column(scores: Scores) -> Array:
 def _drift(scores: Scores) -> Change | None:
     column = drift_column(scores)
     new = scores.without_fit(column)
-    if len(scores.cuts) < 5 or new @ new < 1e-4 * (column @ column):
+    if len(scores.cuts) < 5 or new @ new <= 1e-4 * (column @ column):
         return None
     gain = (new @ scores.residual) ** 2 / (new @ new)
     none = np.empty((0, 1))

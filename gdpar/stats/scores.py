@@ -4,52 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from gdpar.core.arrays import Array
 from gdpar.stats.series import Series, even_runs
+from gdpar.stats.whitening import Whitening
 
 CUTS = 80
 MOST_CELLS_WITH_UNITS = 600
 FEWEST_WITHIN = 12
 """The degrees of freedom within the cells from which they show a row's variance."""
-
-
-@dataclass(frozen=True)
-class Whitening:
-    """Generalised least squares: each row is scaled to unit variance, after taking out the share of
-    its unit's mean that leaves rows uncorrelated."""
-
-    root: Array
-    unit: Array | None
-    unit_sd: float
-
-    @cached_property
-    def _information(self) -> Array:
-        return np.bincount(np.asarray(self.unit), self.root**2) + 1e-300
-
-    def __call__(self, values: Array) -> Array:
-        if self.unit is None:
-            return np.asarray(values.T * self.root).T
-        if values.ndim > 1:
-            return np.column_stack([self(column) for column in values.T])
-        share = (1 - (1 + self.unit_sd**2 * self._information) ** -0.5) / self._information
-        means = share * np.bincount(self.unit, self.root**2 * values)
-        return np.asarray((values - means[self.unit]) * self.root)
-
-    def scores(self, whitened: Array) -> Array:
-        """The transposed map: from whitened residuals to each row's score for its own mean."""
-        return np.asarray(self((whitened.T / self.root).T).T * self.root).T
-
-    def by_units(self, direction: Array, cell: Array) -> Array:
-        """A root of the information about each cell's coefficient that the unit effects take."""
-        assert self.unit is not None
-        posterior = self.unit_sd / np.sqrt(1 + self.unit_sd**2 * self._information)
-        shared = sparse.csr_array(
-            (direction * self.root**2 * posterior[self.unit], (cell, self.unit))
-        )
-        values, vectors = np.linalg.eigh((shared @ shared.T).toarray())
-        return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))[:, values > 1e-9 * values[-1]]
 
 
 @dataclass(frozen=True)
@@ -84,7 +47,8 @@ class Scores:
     @cached_property
     def df(self) -> float:
         """The residual degrees of freedom."""
-        return float(len(self.x) - np.sum(1 - self.ridge * self.inverse.diagonal()))
+        used = np.sum(1 - self.ridge * self.inverse.diagonal())
+        return float(len(self.x) - self.whiten.spent - used)
 
     def without_fit(self, values: Array) -> Array:
         return np.asarray(values - self.x @ (self.inverse @ (self.x.T @ values)))
@@ -131,13 +95,13 @@ class Scores:
             cross = total(direction[:, None] * whiten.scores(self.x)) @ (
                 vectors * np.abs(values) ** 0.5
             )
-        if refit and whiten.unit is not None and len(starts) <= MOST_CELLS_WITH_UNITS:
+        if refit and whiten.effects and len(starts) <= MOST_CELLS_WITH_UNITS:
             cell = np.repeat(np.arange(len(starts)), rows)
-            cross = np.hstack([cross, whiten.by_units(direction, cell)])
+            cross = np.hstack([cross, whiten.by_effects(direction, cell)])
         within = self.residual @ self.residual - np.sum(
             total(weighted * self.residual) ** 2 / information
         )
-        spare = len(at) - len(starts)
+        spare = len(at) - len(starts) - whiten.spent
         noise = max(within, 0) / spare if spare >= FEWEST_WITHIN else 0.0
         score = total(direction * whiten.scores(self.residual))
         return Series(self.time[starts], total(at) / rows, score, information, rows, cross, noise)

@@ -85,7 +85,7 @@ def _rebuilt(contents: Contents) -> Fitted:
         outcomes.append(
             replace(
                 outcome,
-                problem=Problem.build(formula, table, outcome.separated, outcome.centred_by_group),
+                problem=Problem.build(formula, table, outcome.layout, outcome.separated),
             )
         )
         # Another machine may round differently, and networks work in single precision.

@@ -56,7 +56,7 @@ _TAGS_IN_2 = {
     "Spec": "spec",
     "Table": "table",
     "Test": "test",
-    "UnitEffects": "unit_effects",
+    "UnitEffects": "level_effects",
     "VcmOptions": "vcm_options",
     "Verdict": "verdict",
     "WindowTrace": "window_trace",
@@ -72,6 +72,7 @@ _ADDED_IN_2: dict[str, dict[str, Any]] = {
     "Break": {"kind": "jump"},
     "Coded": {"within": {"tuple": []}},
     "Spec": {"errors": "model"},
+    "Table": {"scales": {"dict": []}},
     "Reg": {"drift": None, "pattern": None},
     "WindowTrace": {"course_time": None, "course": None},
 }
@@ -83,16 +84,25 @@ def _from_1(contents: Any) -> Any:
             del payload[_DROPPED_IN_2[tag]]
         if tag in _ADDED_IN_2:
             payload |= _ADDED_IN_2[tag]
+        if tag == "UnitEffects":
+            payload["root"] = [[payload.pop("sd")]]
+        if tag in ("BayesEstimates", "LinearEstimates"):
+            payload["effects"] = [own for own in [payload.pop("units")] if own]
         if tag == "Panel":
             payload["plan_hash"] = _plan_hash_in_1(payload["plan"]["plan"])
         return _TAGS_IN_2.get(tag, tag), payload
 
     fit = dict(_rewritten(contents, change)["dict"])
+    layout = {
+        "absorbed": {"tuple": []},
+        "unit_effect": True,
+        "by_group": False,
+    }
     added: dict[str, Any] = {
         "errors": None,
         "runaway": [],
         "separated": None,
-        "centred_by_group": False,
+        "layout": {"layout": layout},
     }
     fit["outcomes"] = [{"outcome": dict(outcome["dict"]) | added} for outcome in fit["outcomes"]]
     return {"fit": fit | {"watch": None}}

@@ -19,9 +19,10 @@ from gdpar.core.table import Coded, Table
 from gdpar.estimation.errors import Errors
 from gdpar.estimation.fitted import FittedOutcome
 from gdpar.estimation.spec import Spec
+from gdpar.model.layout import Layout
 from gdpar.model.predictor import Modulation
 from gdpar.paths import options
-from gdpar.paths.base import UnitEffects
+from gdpar.paths.base import LevelEffects
 from gdpar.paths.bayes.estimates import BayesEstimates, Draws
 from gdpar.paths.hyper.estimates import HyperEstimates
 from gdpar.paths.hyper.networks import Network
@@ -49,7 +50,7 @@ class Contents:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Stored:
     """How one dataclass or pydantic model is stored."""
 
     kind: type[Any]
@@ -66,7 +67,7 @@ class Layout:
         return {name: self.renamed.get(name, name) for name in self.names.split()}
 
     def mismatch(self, kind: type[Any]) -> set[str]:
-        """The attributes that only one of this layout and the class has."""
+        """The attributes that only one of this record and the class has."""
         if issubclass(kind, BaseModel):
             own = set(kind.model_fields)
         else:
@@ -77,103 +78,105 @@ class Layout:
 _CONDITION = (
     "verdict finding pvalue size tests remedy populations detectable explained_by overridden labels"
 )
-_LINEAR = "state covariance modulations units convergence"
+_LINEAR = "state covariance modulations effects convergence"
 
 RECORDS = {
-    "fit": Layout(Contents, "spec table outcomes checks panel timings watch"),
+    "fit": Stored(Contents, "spec table outcomes checks panel timings watch"),
     # What was asked for.
-    "spec": Layout(Spec, "formulas families path options plan seed n_jobs errors"),
-    "plan": Layout(
+    "spec": Stored(Spec, "formulas families path options plan seed n_jobs errors"),
+    "plan": Stored(
         Plan,
         "alpha min_size rho rules windows window_refit permutations max_classes min_class_share "
         "max_rows",
     ),
-    "vcm_options": Layout(options.VcmOptions, ""),
-    "bayes_options": Layout(
+    "vcm_options": Stored(options.VcmOptions, ""),
+    "bayes_options": Stored(
         options.BayesOptions, "priors chains draws tune target_accept retry progress"
     ),
-    "prior": Layout(options.Prior, "mean scale df"),
-    "hyper_options": Layout(
+    "prior": Stored(options.Prior, "mean scale df"),
+    "hyper_options": Stored(
         options.HyperOptions,
         "seeds hidden learning_rate weight_decay batch_size max_steps patience device progress",
     ),
     # The rows. The user's other columns stay out of the file.
-    "table": Layout(
+    "table": Stored(
         Table,
-        "frame position index time unit group weights weight_kind weight_name dropped rows_dropped",
+        "frame position index time unit group weights weight_kind weight_name dropped rows_dropped "
+        "scales",
         unstored={"spare": None},
     ),
-    "coded_column": Layout(Coded, "name codes labels within"),
+    "coded_column": Stored(Coded, "name codes labels within"),
     # The estimates. Loading rebuilds each outcome's designs from its formula.
-    "outcome": Layout(
+    "outcome": Stored(
         FittedOutcome,
-        "estimates identifiability modulations penalty errors runaway separated centred_by_group",
+        "estimates identifiability modulations penalty errors runaway separated layout",
         unstored={"problem": None},
     ),
-    "errors": Layout(Errors, "df references by unit_sd"),
-    "modulation": Layout(Modulation, "kind basis size anchor low high"),
-    "unit_effects": Layout(UnitEffects, "effect se sd"),
-    "linear_estimates": Layout(LinearEstimates, _LINEAR, unstored={"held_out": None}),
-    "bayes_estimates": Layout(BayesEstimates, f"{_LINEAR} draws", unstored={"held_out": None}),
-    "draws": Layout(Draws, "state sds effects stats"),
-    "hyper_estimates": Layout(
+    "errors": Stored(Errors, "df references by unit_sd"),
+    "modulation": Stored(Modulation, "kind basis size anchor low high"),
+    "level_effects": Stored(LevelEffects, "effect se root"),
+    "layout": Stored(Layout, "absorbed unit_effect by_group"),
+    "linear_estimates": Stored(LinearEstimates, _LINEAR, unstored={"held_out": None}),
+    "bayes_estimates": Stored(BayesEstimates, f"{_LINEAR} draws", unstored={"held_out": None}),
+    "draws": Stored(Draws, "state sds effects stats"),
+    "hyper_estimates": Stored(
         HyperEstimates, "terms networks partial_effects held_out convergence"
     ),
-    "network": Layout(Network, "parameter component columns unit modulation weights biases centre"),
+    "network": Stored(Network, "parameter component columns unit modulation weights biases centre"),
     # The report. The version of its JSON is that of the release that loads it.
-    "panel": Layout(
+    "panel": Stored(
         records.Panel,
         "hom reg clos reference link rows identifiability convergence notes plan plan_hash "
         "exploratory groups coordinates provenance curves",
         unstored={"schema_version": records.Panel.model_fields["schema_version"].default},
     ),
-    "hom": Layout(
+    "hom": Stored(
         records.Hom, f"{_CONDITION} bic_difference silhouette explaining_column membership trace"
     ),
-    "reg": Layout(records.Reg, f"{_CONDITION} breaks drift pattern trace"),
-    "clos": Layout(records.Clos, f"{_CONDITION} members profile"),
-    "test": Layout(records.Test, "name statistic pvalue pvalue_se critical_value"),
-    "estimate": Layout(records.Estimate, "estimate se lower upper"),
-    "population": Layout(records.Population, "label rows share reference coefficients"),
-    "override": Layout(records.Override, "computed reason"),
-    "break": Layout(records.Break, "time lower upper probability kind"),
-    "drift": Layout(records.Drift, "kind start end lowest highest"),
-    "covariate_contrast": Layout(records.Contrast, "covariate subgroup bulk difference pvalue"),
-    "identifiability": Layout(
+    "reg": Stored(records.Reg, f"{_CONDITION} breaks drift pattern trace"),
+    "clos": Stored(records.Clos, f"{_CONDITION} members profile"),
+    "test": Stored(records.Test, "name statistic pvalue pvalue_se critical_value"),
+    "estimate": Stored(records.Estimate, "estimate se lower upper"),
+    "population": Stored(records.Population, "label rows share reference coefficients"),
+    "override": Stored(records.Override, "computed reason"),
+    "break": Stored(records.Break, "time lower upper probability kind"),
+    "drift": Stored(records.Drift, "kind start end lowest highest"),
+    "covariate_contrast": Stored(records.Contrast, "covariate subgroup bulk difference pvalue"),
+    "identifiability": Stored(
         records.Identifiability, "verdict finding smallest_eigenvalue condition_number"
     ),
-    "convergence": Layout(records.Convergence, "converged finding details dormant"),
-    "note": Layout(records.Note, "kind text"),
-    "row_counts": Layout(records.Rows, "used dropped gaps units"),
-    "provenance": Layout(
+    "convergence": Stored(records.Convergence, "converged finding details dormant"),
+    "note": Stored(records.Note, "kind text"),
+    "row_counts": Stored(records.Rows, "used dropped gaps units"),
+    "provenance": Stored(
         records.Provenance, "model family source weights seed fingerprint versions"
     ),
-    "deviation_trace": Layout(traces.DeviationTrace, "edges counts lower upper among"),
-    "window_trace": Layout(
+    "deviation_trace": Stored(traces.DeviationTrace, "edges counts lower upper among"),
+    "window_trace": Stored(
         traces.WindowTrace,
         "time reference se pooled change_time change_probability course_time course",
     ),
-    "curve": Layout(traces.Curve, "term variable at estimate lower upper"),
+    "curve": Stored(traces.Curve, "term variable at estimate lower upper"),
     # A monitor.
-    "watch": Layout(
+    "watch": Stored(
         Watch,
         "alpha sources names dependence martingale baseline step_rows times totals information "
         "state batches tied stream since_alarm",
     ),
-    "monitor_state": Layout(
+    "monitor_state": Stored(
         MonitorState, "alarm e_value change_time changed rows skipped detectable within"
     ),
-    "martingale": Layout(Martingale, "log_shares log_stakes rows"),
-    "dependence": Layout(Dependence, "serial within_time within_unit unit_size lasting"),
-    "innovations": Layout(
+    "martingale": Stored(Martingale, "log_shares log_stakes rows"),
+    "dependence": Stored(Dependence, "serial within_time within_unit unit_size lasting"),
+    "innovations": Stored(
         innovations.Innovations,
         "family names slopes corrections bends correction covariance scale roughness "
         "recent_roughness latest middle side level_ranks slope_ranks",
     ),
-    "corrections": Layout(Corrections, "groups multipliers prior"),
-    "bends": Layout(innovations.Bends, "columns centre sd"),
-    "running_means": Layout(innovations.Running, "value"),
-    "ranks": Layout(innovations.Ranks, "counts"),
+    "corrections": Stored(Corrections, "groups multipliers prior"),
+    "bends": Stored(innovations.Bends, "columns centre sd"),
+    "running_means": Stored(innovations.Running, "value"),
+    "ranks": Stored(innovations.Ranks, "counts"),
 }
 
 # Each is stored as its value.

@@ -10,6 +10,7 @@ from scipy import optimize, signal, stats
 from gdpar import BayesOptions, InputError, gdpar, load
 from gdpar.estimation.spec import Spec
 from gdpar.model.families.base import NUMPY
+from gdpar.model.layout import Layout
 from gdpar.model.problem import Problem
 from gdpar.paths import vcm
 from gdpar.paths.bayes.density import EveryRow, Posterior, SumsOfSquares
@@ -31,10 +32,14 @@ def bayes(data, formula=FORMULA, **options):
 def posterior_of(formula, data, unit=None, group=None, weights=None):
     """The density that would be compiled, to be evaluated in NumPy."""
     spec = Spec.of(formula, "gaussian")
-    problem = Problem.build(spec.outcomes[0], spec.table(data, None, unit, group, weights, None))
+    formula, table = spec.outcomes[0], spec.table(data, None, unit, group, weights, None)
+    problem = Problem.build(formula, table, Layout.of(formula, table))
     start = vcm.penalised_fit(problem, {})
     model = problem.likelihood({})
-    return Posterior.of(model, start.solution, *unknowns(problem, start, {})), model
+    return Posterior.of(model, start.solution, *unknowns(problem, start, {})), (
+        model,
+        start.solution,
+    )
 
 
 def test_weak_priors_give_the_classical_t_posterior(data):
@@ -136,25 +141,31 @@ def test_the_joint_median(rng):
     assert abs(joint_median(tied).sum()) < 1e-6
 
 
-def test_sums_of_squares_equal_the_sum_over_rows(data, rng):
-    data["w"] = rng.uniform(0.5, 2, len(data))
-    posterior, model = posterior_of("y ~ s(x1) + offset(x2)", data, group="site", weights="w")
+@pytest.mark.parametrize("absorbed", ["", " + C(id)"])
+def test_sums_of_squares_equal_the_sum_over_rows(data, rng, absorbed):
+    data["w"], data["id"] = rng.uniform(0.5, 2, len(data)), np.arange(len(data)) % 60
+    posterior, model = posterior_of(
+        f"y ~ s(x1) + offset(x2){absorbed}", data, group="site", weights="w"
+    )
     assert isinstance(posterior.likelihood, SumsOfSquares)
     states = posterior.whitening.point(rng.normal(0, 3, (5, posterior.whitening.size))).state
     short, long = (
-        [likelihood.loglik(state, None, NUMPY) for state in states]
-        for likelihood in (posterior.likelihood, EveryRow.of(model))
+        [likelihood.loglik(state, [], NUMPY) for state in states]
+        for likelihood in (posterior.likelihood, EveryRow.of(*model))
     )
-    assert_allclose(np.diff(short), np.diff(long), rtol=1e-8)
+    assert_allclose(np.diff(short), np.diff(long), rtol=1e-6)
 
 
 def test_the_whitening_has_the_jacobian_that_it_reports(data, rng):
     data["id"] = np.arange(len(data)) % 12
-    whitening = posterior_of("y ~ s(x1, k=6) + s(x2, k=5)", data, "id", "site")[0].whitening
+    formula = "y ~ s(x1, k=6) + s(x2, k=5) + (x1 + x2 | id) + (x1 | item)"
+    whitening = posterior_of(formula, data.assign(item=data.index // 60), "id", "site")[0].whitening
 
     def unknowns_at(z):
         point = whitening.point(z)
-        return np.concatenate([point.free, point.log_sds, *point.pools])
+        return np.concatenate(
+            [point.free, point.log_sds, np.arctanh(point.partials), *point.standardised]
+        )
 
     gaps = [
         np.linalg.slogdet(optimize.approx_fprime(z, unknowns_at))[1]

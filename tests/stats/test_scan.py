@@ -5,13 +5,19 @@ import pytest
 import statsmodels.api as sm
 from scipy import special
 
+from gdpar.core.groupings import Grouping
+from gdpar.stats.effects import Effects
 from gdpar.stats.scan import scan
-from gdpar.stats.scores import Scores, Whitening
+from gdpar.stats.scores import Scores
+from gdpar.stats.whitening import Whitening
 
 
 def scores_of(values, x, time=None, unit=None, unit_sd=0.0):
     time = np.arange(len(x)) if time is None else time
-    whiten = Whitening(np.ones(len(x)), unit, unit_sd)
+    effects = None
+    if unit is not None:
+        effects = Effects([Grouping("unit", unit, unit.max() + 1)], [np.array([[unit_sd + 1e-9]])])
+    whiten = Whitening(np.ones(len(x)), unit, effects)
     tested = tuple(range(x.shape[1]))
     return Scores(
         whiten(values), x, whiten, np.zeros(len(tested)), tested, time, time / time[-1], 5

@@ -17,7 +17,7 @@ from gdpar.core.records import Panel
 from gdpar.storage import FORMAT_VERSION, MANIFEST
 from gdpar.storage.codec import _AS_TEXT, _BUILDERS
 from gdpar.storage.migrations import migrated
-from gdpar.storage.schema import ENUMS, RECORDS, Layout
+from gdpar.storage.schema import ENUMS, RECORDS, Stored
 
 FORMATS = range(1, FORMAT_VERSION + 1)
 
@@ -143,7 +143,7 @@ def test_renaming_a_class_and_a_field_leaves_the_file_unchanged(monkeypatch, tmp
     band = dataclasses.make_dataclass(
         "Band", ["term", "variable", "grid", "estimate", "lower", "upper"]
     )
-    monkeypatch.setitem(RECORDS, "curve", Layout(band, RECORDS["curve"].names, {"at": "grid"}))
+    monkeypatch.setitem(RECORDS, "curve", Stored(band, RECORDS["curve"].names, {"at": "grid"}))
     fit = load(file)
     np.testing.assert_array_equal(fit.report.curves[0].grid, before.at)
     fit.save(tmp_path / "fit")

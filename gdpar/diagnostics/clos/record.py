@@ -14,6 +14,7 @@ from gdpar.diagnostics.null.covariates import Covariates
 from gdpar.diagnostics.verdict import not_assessed, strongest, verdict_of
 from gdpar.diagnostics.views import View
 from gdpar.estimation.populations import Division, describe, labelled
+from gdpar.model.families import Ordinal, get_family
 from gdpar.stats.mmd import MOST_MEMBERS, Permuted
 
 BOOTSTRAP_DRAWS = 200
@@ -34,17 +35,30 @@ def clos_record(evidence: Evidence, found: list[tuple[View, Tail, float]], plan:
         record = record.but(profile=contrasts(covariates, tail.subgroup.members, pvalues))
         return _alarm(evidence, view, tail.subgroup, record)
     record = record.but(profile=contrasts(covariates, tail.extremes, pvalues))
-    for among, each, _ in found:
+    telling = [own for own in found if own[0].of_units or _scale_has_room(evidence)]
+    if not telling:
+        return not_assessed(Clos, "the ends of the scale are too common for a subgroup to stand out")
+    for among, each, _ in telling:
         if np.isfinite(least := _detectable(each, plan.fail_level / len(found))):
-            law, kind = each.model.posterior.law, "units" if among.of_units else "rows"
+            law, kind = each.model.posterior.law, among.units or "rows"
             # Clear of the ordinary extremes by the distance that a Fail needs.
             out = np.abs(law.at(special.ndtri([plan.rho / 2, 1 - plan.rho / 2]))).max() / law.spread
             who = f"{kind} {out + thresholds.SUBGROUP_DISTANCE.fail:.0f} sd out"
-            who = f"improbable {kind}" if each.model.sample.outcome.binary else who
+            outcome = each.model.sample.outcome
+            who = f"improbable {kind}" if outcome.binary or outcome.ranked else who
             finding = f"would detect {each.extremes.sum():,} {who}"
             finding += f" whose covariates are {least:.1f} sd off"
             return record.but(finding=finding, detectable=least)
     return not_assessed(Clos, "too few independent individuals for any subgroup to stand out")
+
+
+def _scale_has_room(evidence: Evidence) -> bool:
+    """Whether, for most rows, one end of an ordinal scale lies as far out as a subgroup must. One
+    that has reached the end counts as an sd beyond it."""
+    if not isinstance(family := get_family(evidence.family), Ordinal):
+        return True
+    rarer = family.chances(evidence.params)[[0, -1]].min(axis=0)
+    return bool(np.median(rarer) < special.ndtr(1 - thresholds.SUBGROUP_DISTANCE.fail))
 
 
 def _detectable(tail: Tail, level: float) -> float:
@@ -66,7 +80,7 @@ def _detectable(tail: Tail, level: float) -> float:
 def _alarm(evidence: Evidence, view: View, subgroup: Subgroup, record: Clos) -> Clos:
     members = subgroup.model.on(view.whole).posterior.membership[-1] > 0.5
     rows, names = view.by_row(members, False), ["bulk", "subgroup"]
-    kind, side = "units" if view.of_units else "rows", "above" if subgroup.distance > 0 else "below"
+    kind, side = view.units or "rows", "above" if subgroup.distance > 0 else "below"
     assert record.pvalue is not None
     counts = evidence.table.counts
     count = int(members.sum() if counts is None or view.of_units else counts @ rows)
@@ -82,7 +96,12 @@ def _alarm(evidence: Evidence, view: View, subgroup: Subgroup, record: Clos) -> 
         members=evidence.table.labels_of(rows),
         labels=labelled(evidence.table, rows.astype(int), names, "part"),
         populations=describe(
-            evidence, Division(names, np.array([~rows, rows]), by_unit=view.of_units)
+            evidence,
+            Division(
+                names,
+                np.array([~rows, rows]),
+                individual=view.individual if view.of_units else None,
+            ),
         ),
         remedy="fit.remedy() models the subgroup apart; fit.remedy('drop') fits the bulk alone.",
     )

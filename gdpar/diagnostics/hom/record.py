@@ -44,9 +44,12 @@ def hom_record(evidence: Evidence, found: list[tuple[View, Classes, float]], pla
     if record.verdict != Verdict.PASS:
         return _alarm(evidence, view, classes, record)
     # Among units if they are enough to show anything, since they are the individuals.
-    for among in sorted((view for view, _, _ in found), key=lambda view: not view.of_units):
+    telling = [view for view, _, _ in found if not view.null.sample.outcome.ranked]
+    if not telling:
+        return not_assessed(Hom, "the cutpoints of an ordinal scale can fit any mix of classes")
+    for among in sorted(telling, key=lambda view: not view.of_units):
         if (least := detectable_gap(among, len(found), plan)) <= thresholds.OBVIOUS["classes"]:
-            where = " of units" if among.of_units else " of rows" * bool(evidence.table.unit)
+            where = f" of {among.units or 'rows'}" * bool(among.of_units or evidence.table.unit)
             finding = f"would detect classes{where} {least:.1f} sd apart"
             return record.but(finding=finding, detectable=least, trace=_trace(among, None))
     return not_assessed(Hom, "too few independent individuals to show any but obvious classes")
@@ -60,11 +63,15 @@ def _alarm(evidence: Evidence, view: View, classes: Classes, record: Hom) -> Hom
     ordinary = view.by_row(found.membership[order].sum(axis=0), 0.0)
     names, slopes = [f"class {k + 1}" for k in range(len(order))], _own_slopes(model)
     changed = (view.slope,) if view.slope is not None else () if view.of_units else slopes
-    if get_family(evidence.family).discrete and not table.unit and not changed:
+    if get_family(evidence.family).discrete and not (table.unit or evidence.groupings or changed):
         chances = in_own_family(evidence, chances, view.by_row(found.prior[order], 1.0))
     membership = chances * np.maximum(ordinary, 0.01)
     division = Division(
-        names, membership, changed, view.of_units, _widening(model, evidence, view)[order]
+        names,
+        membership,
+        changed,
+        view.individual if view.of_units else None,
+        _widening(model, evidence, view)[order],
     )
     labels = chances.argmax(axis=0)
     column, gaps = (
@@ -72,7 +79,7 @@ def _alarm(evidence: Evidence, view: View, classes: Classes, record: Hom) -> Hom
         found.centre[order[-1]] - found.centre[order[0]],
     )
     by_slope = view.slope is not None or gaps.std() > abs(gaps.mean())
-    kind = f"classes{' of units' * view.of_units}{' by slope' * bool(by_slope)}"
+    kind = f"classes{f' of {view.units}' * view.of_units}{' by slope' * bool(by_slope)}"
     many, (rows, index) = words.count(len(names)), table.user_order()
     finding = f"{many} {kind}, {classes.separation:.1f} sd apart, {words.pvalue(classes.pvalue)}"
     if classes.grades["overlap"] < 1:

@@ -24,11 +24,11 @@ CLEAR = 1e-4
 """The p-value that a note needs. Dozens of terms are looked at."""
 
 
-def misfit_notes(evidence: Evidence, model: Model, units: Units | None) -> list[Note]:
+def misfit_notes(evidence: Evidence, model: Model, groupings: list[Units]) -> list[Note]:
     residuals = Residuals.of(model)
     return [
         *_mean(evidence, model, residuals),
-        *_dependence(model, residuals, units),
+        *_dependence(model, residuals, groupings, evidence.table.unit is not None),
         *_spread(evidence, model),
         *outcome_notes(evidence, model, residuals),
     ]
@@ -110,19 +110,25 @@ def _spread(evidence: Evidence, model: Model) -> Iterator[Note]:
         yield Note(kind="spread", text=text)
 
 
-def _dependence(model: Model, residuals: Residuals, units: Units | None) -> Iterator[Note]:
+def _dependence(
+    model: Model, residuals: Residuals, groupings: list[Units], clustered: bool
+) -> Iterator[Note]:
     sample = model.sample
-    if units and units.slopes:
-        terms = words.listed(sample.names[slopes.column] for slopes in units.slopes)
-        text = f"Units differ in their slopes of {terms}. The coefficient is their mean."
-        yield Note(kind="slopes", text=text)
-    if units and (terms := words.listed(sample.names[j] for j in units.confounded(10 * CLEAR))):
-        text = (
-            f"Units' effects go with their own mean of {terms}, so the slope is not the one within "
-            "units: add that mean as a covariate."
-        )
-        yield Note(kind="within", text=text)
-    if sample.time is None or units:
+    for units in groupings:
+        name = units.grouping.name
+        who = "Units" if units.are_clusters else f"The levels of {name}"
+        if slopes := [sample.names[own.column] for own in units.added]:
+            by = ":".join(map(quoted, name.split(":")))
+            fix = f"({' + '.join(dict.fromkeys(own.split('[')[0] for own in slopes))} | {by})"
+            text = f"{who} differ in their slopes of {words.listed(slopes)}: model that with {fix}."
+            yield Note(kind="slopes", text=f"{text} The coefficient is their mean.")
+        if terms := words.listed(sample.names[j] for j in units.confounded(10 * CLEAR)):
+            text = (
+                f"{who} have effects that go with their own mean of {terms}, so the slope is not "
+                "the one within them: add that mean as a covariate."
+            )
+            yield Note(kind="within", text=text)
+    if sample.time is None or clustered:
         return
     clipped = np.clip(residuals.scores, -3, 3)
     inflation = over_time(clipped - clipped.mean(), sample.time, 10 * CLEAR)

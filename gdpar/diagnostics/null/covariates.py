@@ -47,6 +47,8 @@ class Covariates:
                 continue
             codes, levels = frame[name].cat.codes.to_numpy(), frame[name].cat.categories
             common = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:MOST_LEVELS])
+            if np.isin(codes, common).mean() < 0.5:
+                continue  # such a factor names individuals, and describes none
             for code in common[1:] if len(common) == 2 else common:
                 columns.append((f"{name} = {levels[code]}", str(name), 1.0 * (codes == code)))
         return cls.of_columns(columns, len(frame))

@@ -14,6 +14,7 @@ from gdpar.diagnostics.null.terms import FAINT, Term, Variable
 from gdpar.model.families.mixture import Mixture, Posterior
 from gdpar.model.predictor import Predictor
 from gdpar.model.solver import REFERENCE, Control, Likelihood, Ridge, Solution, solve
+from gdpar.stats.effects import Effects
 
 CONTROL = Control(iterations=60, tolerance=0.05, sweeps=1, by_row=True, conjugate=True)
 ROUGH = replace(CONTROL, tolerance=0.4)
@@ -102,7 +103,7 @@ class Model:
     def prior(self, name: str) -> float:
         """The penalty on a parameter's constant."""
         kind = "background" if self._is_background(name) else name.rstrip("0123456789")
-        if kind in ("skew", "tail") and self.sample.unit is not None:
+        if kind in ("skew", "tail") and self.sample.groupings:
             return HELD  # residuals from a few rows' own effect say little about shape
         if kind in ("sigma", "skew", "tail", "width") and self.sample.outcome.binary:
             return HELD  # one threshold shows neither scale nor shape
@@ -147,7 +148,8 @@ class Model:
         y = sample.outcome.value
         if sample.weight is not None:
             weights = sample.mass if weights is None else sample.mass * weights
-        likelihood = Likelihood(self.family, y, predictors, fixed, weights, sample.unit, ridges)
+        effects = Effects.of(sample.groupings)
+        likelihood = Likelihood(self.family, y, predictors, fixed, weights, effects, ridges)
         start, penalty = (
             np.concatenate([known.get(key, np.zeros(width)) for key, width in keys])
             for known in (self.coef, self.penalty)
@@ -168,7 +170,7 @@ class Model:
             integrated[place] = own is not None or name == "mu"
             chosen[place] = own is not None and own.ridge is None
         occam = _log_shrinkage(found, integrated) + (self.gamma - 1) * _log_shrinkage(found, chosen)
-        posterior = self.family.posterior(y, likelihood.params(found.state, found.unit_effects))
+        posterior = self.family.posterior(y, likelihood.params(found.state, found.values))
         score = sample.mass @ posterior.loglik + (occam - found.penalty @ found.state**2) / 2
         fitted = replace(fitted, score=float(np.nan_to_num(score, nan=-np.inf)))
         if labels is None:
@@ -192,7 +194,7 @@ class Model:
 
     @cached_property
     def params(self) -> Params:
-        """Every parameter on the sample's rows, without unit effects."""
+        """Every parameter on the sample's rows, without the groupings' effects."""
         values = {name: self.constant(name) + self._offset(name) for name in self.family.parameters}
         for name, terms in self.terms.items():
             values[name] = values[name] + self.effect(name, terms)
@@ -207,9 +209,9 @@ class Model:
         return self if sample is self.sample else replace(self, sample=sample)
 
     def refitted_on(self, whole: Sample) -> "Model":
-        """On the larger sample that this one was drawn from. Its other units need effects, for
+        """On the larger sample that this one was drawn from. Its other levels need effects, for
         which the added terms of each parameter are fitted again as a single column."""
-        if whole is self.sample or whole.unit is None:
+        if whole is self.sample or not whole.groupings:
             return self.on(whole)
         terms, coef = {}, dict(self.coef)
         for name, own in self.terms.items():

@@ -42,6 +42,8 @@ class Outcome:
     """The size of one unit on the link scale."""
     claimed: float
     """The standard deviation, in the user's model, of a row with no relative spread."""
+    ranked: bool = False
+    """Whether the user's model has spaced the levels to fit their counts, whatever their shape."""
 
     def take(self, rows: Array) -> "Outcome":
         edges = None if self.edges is None else self.edges[rows]
@@ -77,27 +79,38 @@ class Outcome:
             if side is not None and edges is not None:
                 edges = np.where(side == [[-1], [1]], [[-np.inf], [np.inf]], edges)
                 value = _inside(edges, spread)
-        shift = np.broadcast_to(0.0 if offset is None else offset, n)
+        measured = not (family.discrete or family.has_zeros) and side is None
+        found = cls.placed(value, edges, spread, heap, offset, bool(binary), measured)
+        return replace(found, ranked=bool(family.scale))
+
+    @classmethod
+    def between(cls, edges: Array, spread: Array) -> "Outcome":
+        return cls.placed(_inside(edges, spread), edges, spread, np.zeros(len(spread), int))
+
+    @classmethod
+    def placed(
+        cls,
+        value: Array,
+        edges: Array | None,
+        spread: Array,
+        heap: Array,
+        offset: Any = None,
+        binary: bool = False,
+        measured: bool = False,
+    ) -> "Outcome":
+        """From the link scale to the outcome's own origin and unit."""
+        shift = np.broadcast_to(0.0 if offset is None else offset, len(value))
         shift = shift + np.median(value - shift)
         value = value - shift
         claimed = float(spread.min() / np.sqrt(np.mean((spread.min() / spread) ** 2)))
         # A yes/no outcome shows no scale of its own, so that of the model's offsets is kept.
-        scale = claimed if binary and family.discrete else _whole_spread(value)
+        scale = claimed if binary and not measured else _whole_spread(value)
         if edges is not None:
             edges = np.where(heap == [[-1], [1]], [[-np.inf], [np.inf]], edges)
             edges = ((edges - shift) / scale).T
         relative = np.log(spread / claimed)
         heap *= edges is not None
-        return cls(
-            value / scale,
-            edges,
-            relative,
-            heap,
-            bool(binary),
-            not (family.discrete or family.has_zeros) and side is None,
-            scale,
-            claimed / scale,
-        )
+        return cls(value / scale, edges, relative, heap, binary, measured, scale, claimed / scale)
 
 
 def _whole_spread(centred: Array) -> float:

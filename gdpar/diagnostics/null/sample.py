@@ -8,6 +8,7 @@ import numpy as np
 
 from gdpar.core.arrays import Array, effective, renumber, standardise
 from gdpar.core.evidence import Evidence
+from gdpar.core.groupings import Grouping, with_unit
 from gdpar.core.plan import Plan
 from gdpar.core.table import Coded
 from gdpar.core.times import elapsed
@@ -50,6 +51,8 @@ class Sample:
     """Each row's share of the population, up to a factor."""
     time_terms: Array = field(default_factory=lambda: np.empty(0, bool))
     """Which of the user's columns are terms of time itself."""
+    groupings: list[Grouping] = field(default_factory=list)
+    """The user's, and an intercept for the units if they lack one."""
     designs: dict[object, Array] = field(default_factory=dict, init=False)
     """The columns that have been built on these rows, by term."""
 
@@ -84,7 +87,8 @@ class Sample:
     @property
     def spare(self) -> int:
         """How many individuals there are beyond the number of plain coefficients."""
-        return len(self) - 1 - len(self.names)
+        fixed = sum(own.size - 1 for own in self.groupings if own.fixed)
+        return len(self) - 1 - len(self.names) - fixed
 
     @property
     def large_enough(self) -> bool:
@@ -106,17 +110,20 @@ class Sample:
             at=None if self.at is None else self.at[rows],
             weight=None if self.weight is None else self.weight[rows],
             unit=None if self.unit is None else renumber(self.unit[rows])[1],
+            groupings=[own.take(rows).compact() for own in self.groupings],
         )
 
     def at_most(self, limit: int, seed: int) -> "Sample":
-        """A random part of about `limit` rows, in whole units where there are enough of them."""
+        """A random part of about `limit` rows, in whole levels where there are enough of them."""
         if self.counted is not self:
             return self.counted.at_most(limit, seed)
         if len(self) <= limit:
             return self
         rng = np.random.default_rng(seed)
-        if self.unit is not None and (units := self.unit.max() + 1) * limit > 100 * len(self):
-            return self.take(np.flatnonzero((rng.random(units) < limit / len(self))[self.unit]))
+        finest = max(self.groupings, key=lambda own: own.size, default=None)
+        if finest and finest.size * limit > 100 * len(self):
+            drawn = rng.random(finest.size) < limit / len(self)
+            return self.take(np.flatnonzero(drawn[finest.codes]))
         return self.take(np.sort(rng.choice(len(self), limit, replace=False)))
 
     @cached_property
@@ -154,8 +161,13 @@ class Sample:
         plain = terms.penalty == 0
         columns = np.argsort(~plain, kind="stable")
         before = None if codes is None else np.cumsum(np.append(0, np.bincount(codes)))[codes]
+        outcome = Outcome.of(family, evidence.y, evidence.params, evidence.offset)
+        groupings = evidence.groupings
+        if unit:
+            groupings = with_unit(groupings, unit.name, unit.codes)
         return cls(
-            Outcome.of(family, evidence.y, evidence.params, evidence.offset),
+            # The null model's fixed effects start from the user's.
+            outcome.less(evidence.of_levels / outcome.scale) if evidence.absorbed else outcome,
             terms.x if plain.all() else terms.x[:, columns],
             [name for name, keep in zip(terms.names, plain) if keep],
             terms.penalty[~plain] / np.mean(family.weight(evidence.params)),
@@ -169,15 +181,20 @@ class Sample:
             in_period(time)[codes] if time else None,
             weight,
             timed[columns],
+            # An effect for each row is one more source of its noise.
+            [own for own in groupings if own.size < len(rows)],
         )
 
 
 def telling(evidence: Evidence) -> Array:
-    """The rows that can say something about the mean."""
+    """The rows that can say something about the mean. One that is alone in a fixed level cannot."""
     rows = np.ones(len(evidence), bool) if evidence.separated is None else ~evidence.separated
-    return (
-        rows & (evidence.y > 0) if isinstance(get_family(evidence.family), ZeroModified) else rows
-    )
+    if isinstance(get_family(evidence.family), ZeroModified):
+        rows = rows & (evidence.y > 0)
+    counts = 1.0 if evidence.table.counts is None else evidence.table.counts
+    for own in (own for own in evidence.groupings if own.fixed):
+        rows = rows & (own.totals(rows * counts) > 1)[own.codes]
+    return rows
 
 
 def in_period(time: Coded) -> Array:

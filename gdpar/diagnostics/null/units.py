@@ -1,19 +1,22 @@
-"""Each unit's own level, and its own slopes where those clearly vary."""
+"""The levels of each random grouping as individuals: their own means, and their own slopes where
+those clearly vary. Here they are all called units."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
-from gdpar.core.arrays import Array, mean_by, sum_by
+from gdpar.core.arrays import Array, Params, mean_by, sum_by
 from gdpar.core.evidence import Evidence
+from gdpar.core.groupings import Grouping, lies_within, same_levels
 from gdpar.diagnostics import thresholds
 from gdpar.diagnostics.null.covariates import Covariates
 from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.outcome import Outcome
 from gdpar.diagnostics.null.residuals import Residuals
 from gdpar.diagnostics.null.sample import UNCOUNTED, Sample, with_scores
-from gdpar.model.families import FAMILIES, get_family
+from gdpar.model.families import FAMILIES, Family, get_family, ordinal_on
+from gdpar.stats.effects import Effects
 
 MOST_SLOPES = 3
 
@@ -30,34 +33,82 @@ class Slopes:
     pvalue: float
 
 
+def working_rows(model: Model) -> tuple[Array, Array]:
+    """Each row's working residual, with wild ones pulled in, and its weight."""
+    residuals = Residuals.of(model)
+    # A contaminated row says next to nothing about its unit.
+    weight = residuals.weight * (1 - model.posterior.background[0] + 1e-3)
+    if model.sample.weight is not None:
+        weight = np.where(model.sample.weight > UNCOUNTED, weight, weight * UNCOUNTED)
+    reach = 4 * thresholds.OUTLYING * residuals.scale / residuals.retained
+    return np.clip(residuals.working, -reach, reach), weight
+
+
 @dataclass(frozen=True)
 class Units:
-    """A null model with an effect for each unit, taken apart into rows and units."""
+    """One random grouping of a null model."""
 
     model: Model
-    unit: Array
+    place: int
+    """Among the model's groupings."""
+    grouping: Grouping
     deviation: Array
-    """Each row's working residual, with its unit's effect in it."""
+    """Each row's working residual, with the effects of its unit and of any levels within that."""
+    beside: Array
+    """What the other groupings' effects add to each row."""
     weight: Array
-    variance: float
+    variance: Array
+    """That those effects give to each unit's mean."""
     slopes: list[Slopes]
 
     @classmethod
-    def of(cls, model: Model, level: float) -> "Units":
-        """Slopes count as varying where Cochran's Q shows it at `level`."""
-        unit, solution, residuals = model.sample.unit, model.solution, Residuals.of(model)
-        assert unit is not None and solution is not None
-        # A contaminated row says next to nothing about its unit.
-        weight = residuals.weight * (1 - model.posterior.background[0] + 1e-3)
-        if model.sample.weight is not None:
-            weight = np.where(model.sample.weight > UNCOUNTED, weight, weight * UNCOUNTED)
-        reach = 4 * thresholds.OUTLYING * residuals.scale / residuals.retained
-        deviation = np.clip(residuals.working, -reach, reach) + solution.unit_effects[unit]
-        units = cls(model, unit, deviation, weight, solution.unit_sd**2, [])
-        found = sorted(map(units._slopes, range(len(model.sample.names))), key=lambda s: s.pvalue)
-        return replace(
-            units, slopes=[s for s in found if s.pvalue * len(found) < level][:MOST_SLOPES]
-        )
+    def of(cls, model: Model, level: float) -> list["Units"]:
+        """The finest first. Slopes count as varying where Cochran's Q shows it at `level`."""
+        assert model.solution is not None
+        effects, values, found = model.solution.effects, model.solution.values, []
+        if effects is None or not effects.random:
+            return []
+        residual, weight = working_rows(model)
+        added = [own.on_rows(values[at]) for own, at in zip(effects.groupings, effects.slices)]
+        for k in effects.random:
+            own = effects.groupings[k]
+            inner = [
+                j for j in effects.random if lies_within(effects.groupings[j].codes, own.codes)
+            ]
+            mine = np.sum([added[j] for j in inner], axis=0)
+            variance = np.sum([_of_means(effects, j, own, weight) for j in inner], axis=0)
+            units = cls(model, k, own, residual + mine, sum(added) - mine, weight, variance, [])
+            # Levels within a unit would lend it their own slopes.
+            alone = replace(units, deviation=residual + added[k])
+            tested = sorted(
+                map(alone._slopes, range(len(model.sample.names))), key=lambda s: s.pvalue
+            )
+            varying = [s for s in tested if s.pvalue * len(tested) * len(effects.random) < level]
+            found.append(replace(units, slopes=varying[:MOST_SLOPES]))
+        return found
+
+    @property
+    def unit(self) -> Array:
+        return self.grouping.codes
+
+    @property
+    def are_clusters(self) -> bool:
+        """Whether these are the user's `unit=`."""
+        unit = self.model.sample.unit
+        return unit is not None and same_levels(self.unit, unit)
+
+    @property
+    def added(self) -> list[Slopes]:
+        """The varying slopes that the user's formula lacks."""
+        names = self.model.sample.names
+        return [own for own in self.slopes if names[own.column] not in self.grouping.slopes]
+
+    def individual(self, evidence: Evidence) -> Array:
+        """The unit of each of the evidence's rows."""
+        named = (own for own in evidence.groupings if not own.fixed)
+        whole = next((own for own in named if own.name == self.grouping.name), evidence.table.unit)
+        assert whole is not None
+        return whole.codes
 
     def _total(self, values: Array) -> Array:
         return np.bincount(self.unit, values)
@@ -97,27 +148,6 @@ class Units:
         large = own[both] ** 2 > inside.diagonal()[both] / 4
         return both[large & (pvalues * len(both) < level)].tolist()
 
-    def rows(self) -> Sample:
-        """The rows, each less its unit's effects as the unit's other rows predict them. A row's
-        own noise is then not shrunk, however few rows its unit has."""
-        sample, count = self.model.sample, int(self.unit.max()) + 1
-        x = np.column_stack(
-            [np.ones(len(sample)), *(sample.plain[:, s.column] for s in self.slopes)]
-        )
-        prior = np.diag([1 / self.variance, *(1 / s.variance for s in self.slopes)])
-        weighted = x * self.weight[:, None]
-        products = sum_by(self.unit, (weighted[:, :, None] * x[:, None]).reshape(len(x), -1), count)
-        covariance = np.linalg.inv(products.reshape(count, *prior.shape) + prior)[self.unit]
-        reach = np.einsum("ni,nij->nj", x, covariance)
-        effect = np.sum(
-            reach * sum_by(self.unit, weighted * self.deviation[:, None], count)[self.unit], 1
-        )
-        leverage = np.minimum(np.sum(reach * weighted, axis=1), 1 - 1e-6)
-        outcome = sample.outcome.less((effect - leverage * self.deviation) / (1 - leverage))
-        wider = -np.log1p(-leverage) / 2 * (not outcome.binary)
-        outcome = replace(outcome, log_spread=outcome.log_spread + wider - wider.mean())
-        return replace(sample, outcome=outcome, unit=None)
-
     def levels(self, evidence: Evidence) -> Sample | None:
         """The units' levels. None if the user's terms give each unit a level of its own."""
         model, family, rows = self.model, get_family(evidence.family), self.model.sample.rows
@@ -131,7 +161,10 @@ class Units:
                 * model.sample.outcome.scale
             )
             params = evidence.take(rows).params
-            params = params | {"mu": params["mu"] + regimes - regimes.mean()}
+            beside = self.beside * model.sample.outcome.scale
+            params = params | {"mu": params["mu"] + regimes - regimes.mean() + beside}
+            if family.scale:
+                return self._sample(evidence, self._of_ranks(family, evidence.y[rows], params))
             mean = self._total(family.mean(params))
             if family.link == "log":
                 total, sums = FAMILIES["poisson"], {"mu": np.log(mean)}
@@ -150,6 +183,24 @@ class Units:
         between = sum(e for e in effects if _is_between(e, self._mean(e)))
         level = self._mean(self.deviation + between)
         return self._sample(evidence, _measured(level, self.variance + noise))
+
+    def _of_ranks(self, family: Family, y: Array, params: Params) -> Outcome:
+        """The effects at which each unit's expected total lies within half a step of its own."""
+        places, total = ordinal_on(tuple(range(len(family.scale)))), self._total(y)
+        edges, step = np.zeros((2, len(total))), 16.0
+        for _ in range(16):
+            expected = [
+                places.mean(params | {"mu": params["mu"] + own[self.unit]}) for own in edges
+            ]
+            edges += step * np.sign(
+                total + np.array([[-0.5], [0.5]]) - list(map(self._total, expected))
+            )
+            step /= 2
+        edges[1] = np.maximum(edges[1], edges[0] + step)
+        ends = [total == 0, total == self._total(np.full(len(y), places.top))]
+        variance = self.variance + 1 / self._total(self.weight)
+        spread = np.sqrt(variance) * self.model.sample.outcome.scale
+        return Outcome.between(np.where(ends, [[-np.inf], [np.inf]], edges), spread)
 
     def of_slopes(self, evidence: Evidence, slopes: Slopes) -> Sample:
         variance = slopes.variance + 1 / (slopes.information + 1e-300)
@@ -171,9 +222,8 @@ class Units:
             for name, variable, values in zip(own.names, own.variables, own.x.T)
             if means(values).std() > 1e-6 * values.std()
         ]
-        assert evidence.table.unit
         codes = np.empty(count, int)
-        codes[self.unit] = evidence.table.unit.codes[sample.rows]
+        codes[self.unit] = self.individual(evidence)[sample.rows]
         return Sample(
             outcome,
             x[:, between],
@@ -186,6 +236,15 @@ class Units:
             if sample.weight is None
             else means(sample.weight**2) / means(sample.weight),
         )
+
+
+def _of_means(effects: Effects, k: int, outer: Grouping, weight: Array) -> Array:
+    """The variance that a grouping's effects give to the means of the levels that it lies in."""
+    inner, home = effects.groupings[k], np.zeros(effects.groupings[k].size, int)
+    home[inner.codes] = outer.codes
+    sums = inner.totals(weight).reshape(inner.size, -1) @ effects.roots[k]
+    totals = np.bincount(outer.codes, weight)
+    return np.asarray(np.bincount(home, np.sum(sums**2, axis=1), outer.size) / totals**2)
 
 
 def _is_between(values: Array, means: Array) -> Array:

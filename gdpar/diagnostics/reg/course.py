@@ -161,7 +161,7 @@ def trace_course(levels: Scores, direction: Array, change: Change, level: bool) 
     # Many times are merged into cells, which stay fine around every likely break.
     likely = np.searchsorted(dates, np.concatenate([ends, *steps]))
     near = np.add.outer(likely, NEAR if len(np.unique(likely)) < 3 * MOST_POLISHED else 0)
-    most = MOST_CELLS if levels.whiten.unit is None else MOST_CELLS_WITH_UNITS // 3
+    most = MOST_CELLS if levels.whiten.effects is None else MOST_CELLS_WITH_UNITS // 3
     most = max([most, *(10 * len(rows) for rows in steps)])
     cells = np.union1d(levels.cells(direction, most), dates[near.clip(0, len(dates) - 1)])
     series = levels.series(direction, cells)

@@ -7,6 +7,7 @@ import numpy as np
 from gdpar.core import words
 from gdpar.core.arrays import Array, many_valued
 from gdpar.core.evidence import Evidence, follow_time
+from gdpar.core.groupings import lies_within
 from gdpar.core.plan import Plan
 from gdpar.core.records import Break, Drift, Reg, Test, Verdict
 from gdpar.core.table import Coded
@@ -56,6 +57,8 @@ def reg_record(evidence: Evidence, timeline: Timeline | None, plan: Plan, n_jobs
 
 def has_level_for_each_time(evidence: Evidence) -> bool:
     time, terms = evidence.table.time, evidence.regressors
+    if time and any(lies_within(own.codes, time.codes) for own in evidence.timed_levels):
+        return True
     plain = terms.x[:, terms.penalty == 0]
     return time is not None and bool(follow_time(plain, time.codes).sum() >= len(time) - 1)
 
@@ -71,7 +74,7 @@ def _obstacle(evidence: Evidence, time: Coded) -> str:
 def _passed(evidence: Evidence, timeline: Timeline, record: Reg, plan: Plan) -> Reg:
     """What the scans would have found, in whatever the user's own time terms leave free."""
     single = {test.change.name: test for test in timeline.tests}
-    timed = evidence.time_terms.any()
+    timed = bool(evidence.time_terms.any() or evidence.timed_levels)
     for name, what, scope in (
         ("reference, one break", "shift", " beyond the model's own time terms" * bool(timed)),
         ("one slope, one break", "change in a slope", "; the model's time terms fix the level"),

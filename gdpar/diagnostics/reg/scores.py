@@ -7,12 +7,15 @@ import numpy as np
 from scipy import ndimage
 
 from gdpar.core.arrays import Array, effective
+from gdpar.core.evidence import is_timed
+from gdpar.core.groupings import Grouping, same_levels
 from gdpar.diagnostics import thresholds
 from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.residuals import Residuals
 from gdpar.diagnostics.null.sample import Sample
 from gdpar.diagnostics.null.terms import Term
-from gdpar.stats.scores import Scores, Whitening
+from gdpar.stats.scores import Scores
+from gdpar.stats.whitening import Whitening
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,16 @@ class Observed:
     def whiten(self) -> Whitening:
         assert self.model.solution is not None
         root = np.sqrt(self._residuals.weight) * self._root_mass
-        return Whitening(root, self.model.sample.unit, self.model.solution.unit_sd)
+        sample, effects = self.model.sample, self.model.solution.effects
+        time, unit = np.asarray(sample.time), sample.unit
+
+        def is_shock(own: Grouping) -> bool:
+            """Random effects of time stay in the scores, whose errors have a law over time."""
+            if own.fixed or not is_timed(own, time):
+                return False
+            return unit is None or same_levels(own.codes, time) or not same_levels(own.codes, unit)
+
+        return Whitening(root, unit, effects and effects.where(lambda own: not is_shock(own)))
 
     @cached_property
     def whiten_levels(self) -> Whitening:
@@ -111,8 +123,8 @@ class Observed:
         assert sample.time is not None and model.solution is not None
         # Shrunken terms go back into the scores, or the scans' own fit would shrink them twice.
         values = residuals + model.effect("mu", [t for t in self.terms if t.kind != "plain"])
-        if sample.unit is not None:
-            values += model.solution.unit_effects[sample.unit]
+        if effects := model.solution.effects:
+            values += effects.on_rows(model.solution.values)
         ridge = np.concatenate([[0.0], *(model.penalty["mu", term] for term in self.terms)])
         shortest = thresholds.SHORTEST_REGIME
         # Unequal weights leave a few rows with most of a short stretch's variance.
@@ -149,6 +161,6 @@ def observe(model: Model, whole: Sample) -> Observed | None:
         return None
     whole = whole.counted
     learned_here = model.sample is whole
-    model = (model if whole.unit is not None else model.pruned()).refitted_on(whole)
+    model = (model if whole.groupings else model.pruned()).refitted_on(whole)
     kept = (term for term in model.terms["mu"] if learned_here or term.ridge is not None)
     return Observed(model, [term for term in kept if term.kind != "regime"])

@@ -1,9 +1,13 @@
 """The outcome families, by name. A new family is one class and one entry here."""
 
+import re
+from functools import lru_cache
+
 from gdpar.core.errors import unknown
 from gdpar.model.families import continuous, counts, zeros
 from gdpar.model.families.base import Family
 from gdpar.model.families.censored import Censored
+from gdpar.model.families.ordinal import Ordinal
 from gdpar.model.families.tweedie import Tweedie
 
 # In the order in which an error suggests them: the most specific first.
@@ -27,7 +31,7 @@ FAMILIES: dict[str, Family] = {
         zeros.HurdlePoisson(),
         zeros.HurdleNegativeBinomial(),
     )
-}
+} | {"ordinal": Ordinal()}
 
 CENSORED = {
     c.name: c for c in (Censored(family) for family in FAMILIES.values() if family.tails_on)
@@ -35,7 +39,15 @@ CENSORED = {
 """What a formula's event() or limits() makes of each continuous family."""
 
 
+@lru_cache(maxsize=256)
+def ordinal_on(scale: tuple[float, ...]) -> Ordinal:
+    """One object for each scale, so that compiled models are reused."""
+    return Ordinal(scale)
+
+
 def get_family(name: str) -> Family:
+    if isinstance(name, str) and re.fullmatch(r"ordinal( [-+.e\d]+){2,}", name):
+        return ordinal_on(tuple(map(float, name.split()[1:])))
     if isinstance(name, str) and name in CENSORED:
         return CENSORED[name]
     if not isinstance(name, str) or name not in FAMILIES:

@@ -71,6 +71,11 @@ class Density(ABC):
     """The parameter that scales the mean's information, and the power at which it does."""
     dispersion_factors_out: ClassVar[bool] = False
     """Whether the mean's estimate is the same at any dispersion."""
+    symmetric: ClassVar[bool] = False
+    """Whether errors are added to "mu", and are as likely up as down."""
+    fixed_effects_sign: ClassVar[float] = 0.0
+    """With how much of the log determinant of fixed effects' information the likelihood is rid of
+    the bias that estimating so many of them brings: see `laplace.fit`."""
     scoring_can_cycle: ClassVar[bool] = False
     """Whether far outcomes hold so much more than the expected information that steps overshoot."""
     bounds: ClassVar[dict[str, tuple[float, float]]] = {}
@@ -95,6 +100,10 @@ class Density(ABC):
     def weight(self, p: Params) -> Any:
         """The Fisher information that one row holds about "mu"."""
 
+    def stride(self, p: Params) -> float:
+        """A large step in "mu": 1 on a log or logit scale, and otherwise one row's noise."""
+        return float(np.mean(self.weight(p))) ** -0.5 if self.link == "identity" else 1.0
+
     def dispersions(self, y: Array, p: Params) -> Params:
         """The parameters that act as the dispersion, each with its share in every row."""
         return {self.dispersion[0]: 1.0} if self.dispersion else {}
@@ -102,6 +111,11 @@ class Density(ABC):
     def linked(self, y: Array, p: Params) -> Array:
         """The outcome carried to the link scale, finite at the edges of its range."""
         return np.asarray(LINKS[self.link][0](y))
+
+    def side(self, y: Array, p: Params) -> Array | None:
+        """-1 or 1 for the outcomes that would be likeliest with "mu" at that infinity, else 0.
+        None if there can be no such outcomes."""
+        return None
 
     def start(self, y: Array, p: Params) -> Params:
         """Rough constants for the parameters other than "mu", given a rough "mu"."""
@@ -151,6 +165,8 @@ class Family(Density):
     tails_on: ClassVar[tuple[str, ...]] = ()
     """The paths on which `log_tail` works, which censoring needs."""
     has_trials: ClassVar[bool] = False
+    scale: tuple[float, ...] = ()
+    """The numbers that ordered levels stand for."""
     overdispersed: ClassVar[str | None] = None
     """The family that adds a dispersion to this one, and keeps its mean."""
 

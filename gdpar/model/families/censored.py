@@ -54,5 +54,8 @@ class Censored(Family):
     def contains(self, y: Array, p: Params) -> Array:
         return self.family.contains(y, p)
 
+    def side(self, y: Array, p: Params) -> Array:
+        return np.broadcast_to(p["censored"], len(y))
+
     def start(self, y: Array, p: Params) -> Params:
         return self.family.start(y, p)

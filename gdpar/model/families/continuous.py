@@ -19,6 +19,7 @@ class Gaussian(Family):
     support = "finite numbers"
     dispersion = ("sigma", -2.0)
     dispersion_factors_out = True
+    symmetric = True
     tails_on = EVERY_PATH
 
     def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:
@@ -83,6 +84,7 @@ class StudentT(Family):
     links: ClassVar = {"mu": "identity", "sigma": "log", "nu": "log"}
     support = "finite numbers"
     dispersion = ("sigma", -2.0)
+    symmetric = True
     bounds: ClassVar = {"nu": (0.0, 6.0)}
     tails_on = ("vcm",)
 

@@ -38,6 +38,9 @@ class Poisson(Family):
     def contains(self, y: Array, p: Params) -> Array:
         return (y >= 0) & (y == np.floor(y))
 
+    def side(self, y: Array, p: Params) -> Array:
+        return -1.0 * (y == 0)
+
     def linked(self, y: Array, p: Params) -> Array:
         # Halfway to the overall mean, since the log of a sparse count is badly biased.
         return np.asarray(np.log((y + np.mean(y) + 1e-8) / 2))
@@ -53,6 +56,7 @@ class NegativeBinomial(Poisson):
     name = "negbin"
     links: ClassVar = {"mu": "log", "shape": "log"}
     bounds: ClassVar = {"shape": (-8.0, 11.0)}
+    fixed_effects_sign = -1.0
     overdispersed = None
 
     def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:
@@ -97,6 +101,7 @@ class Binomial(Family):
     links: ClassVar = {"mu": "logit"}
     support = "whole numbers from 0 to the trials"
     discrete = True
+    fixed_effects_sign = 1.0
     has_trials: ClassVar[bool] = True
     overdispersed: ClassVar[str | None] = "beta_binomial"
 
@@ -125,6 +130,9 @@ class Binomial(Family):
     def contains(self, y: Array, p: Params) -> Array:
         return (y >= 0) & (y <= p.get("trials", 1)) & (y == np.floor(y))
 
+    def side(self, y: Array, p: Params) -> Array:
+        return np.asarray(1.0 * (y == p.get("trials", 1)) - (y == 0))
+
     def linked(self, y: Array, p: Params) -> Array:
         return np.asarray(special.logit((y + 0.5) / (p.get("trials", 1) + 1)))
 
@@ -145,6 +153,7 @@ class BetaBinomial(Binomial):
     name = "beta_binomial"
     links: ClassVar = {"mu": "logit", "phi": "log"}
     bounds: ClassVar = {"phi": (-6.0, 10.0)}
+    fixed_effects_sign = -1.0
     overdispersed = None
 
     def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:

@@ -99,6 +99,9 @@ class Tweedie(Family):
     def contains(self, y: Array, p: Params) -> Array:
         return y >= 0
 
+    def side(self, y: Array, p: Params) -> Array:
+        return -1.0 * (y == 0)
+
     def linked(self, y: Array, p: Params) -> Array:
         return np.asarray(np.log((y + np.mean(y)) / 2))
 

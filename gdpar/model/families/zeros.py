@@ -16,6 +16,7 @@ class ZeroModified(Family):
     count: ClassVar[Poisson]
     support = Poisson.support
     discrete = True
+    fixed_effects_sign = -1.0
     bounds: ClassVar = NegativeBinomial.bounds | {"zero": (-12.0, 12.0)}
 
     def log_scale(self, p: Params, ops: Ops = NUMPY) -> Any:
@@ -53,6 +54,9 @@ class ZeroModified(Family):
     def contains(self, y: Array, p: Params) -> Array:
         return self.count.contains(y, p)
 
+    def side(self, y: Array, p: Params) -> Array:
+        return self.count.side(y, p)
+
     def linked(self, y: Array, p: Params) -> Array:
         return self.count.linked(np.where(y > 0, y, y.sum() / max((y > 0).sum(), 1)), p)
 
@@ -63,6 +67,9 @@ class ZeroModified(Family):
 
 class Hurdle(ZeroModified):
     """All zeros come from the zero share."""
+
+    def side(self, y: Array, p: Params) -> Array:
+        return -1.0 * (y <= 1)
 
     def log_scale(self, p: Params, ops: Ops = NUMPY) -> Any:
         return -ops.softplus(p["zero"]) - ops.log(-ops.expm1(self.count.log_zero(p, ops)))

@@ -16,9 +16,8 @@ from gdpar.core.arrays import Array
 from gdpar.core.threads import SETTINGS
 from gdpar.model.families.base import Ops
 from gdpar.model.predictor import Modulation
-from gdpar.model.solver import Likelihood
 from gdpar.model.terms import MAX_COLUMNS
-from gdpar.paths.bayes.density import Posterior
+from gdpar.paths.bayes.density import EveryRow, Posterior
 from gdpar.paths.progress import progress
 
 MOST_KEPT = 32
@@ -64,7 +63,7 @@ class _Packer:
             parts = {field.name: getattr(value, field.name) for field in fields(value)}
             if isinstance(value, Modulation):
                 del parts["kind"]  # which columns belong to a, b and W is structure
-            return replace(value, **self.pack(parts, by_row or isinstance(value, Likelihood)))
+            return replace(value, **self.pack(parts, by_row or isinstance(value, EveryRow)))
         return value
 
     def _place(self, values: Array, store: str) -> Any:

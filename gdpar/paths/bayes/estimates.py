@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gdpar.core.arrays import Array
+from gdpar.paths.base import LevelEffects
+from gdpar.paths.bayes.priors import Pool
 from gdpar.paths.linear import LinearEstimates
 from gdpar.stats.influence import root_of
 
@@ -15,8 +17,10 @@ class Draws:
 
     state: Array
     sds: dict[str, Array]
-    """Of each smooth's coefficients, of the groups' references and of the unit effects."""
+    """Of each smooth's coefficients, of the groups' references and of the random effects. Also the
+    correlations among those."""
     effects: Array | None
+    """Of all the random groupings in turn."""
     stats: dict[str, Array]
     """The sampler's own record, under ArviZ's names."""
 
@@ -41,6 +45,37 @@ class BayesEstimates(LinearEstimates):
         inverse = np.linalg.inv(root)
         values, vectors = np.linalg.eigh(inverse @ self.covariance @ inverse.T)
         return np.asarray(root @ (vectors * np.sqrt(np.abs(values)) @ vectors.T) @ inverse)
+
+
+def named_spreads(pool: Pool, roots: Array) -> dict[str, Array]:
+    """The draws of a pool's sds and correlations, in the user's own terms."""
+    roots = pool.levels.to_users @ roots if pool.levels else roots
+    covariance = roots @ roots.swapaxes(-1, -2)
+    sds = np.sqrt(covariance.diagonal(0, -2, -1))
+    found = dict(zip(pool.names, np.moveaxis(sds, -1, 0)))
+    for a, b in pool.pairs:
+        found[_correlation(pool, a, b)] = covariance[..., a, b] / (sds[..., a] * sds[..., b])
+    return found
+
+
+def _correlation(pool: Pool, a: int, b: int) -> str:
+    assert pool.levels is not None
+    return f"{pool.levels.name}: {pool.levels.names[a]} with {pool.levels.names[b]}"
+
+
+def level_effects(draws: Draws, pools: list[Pool]) -> list[LevelEffects]:
+    """Each sd is its posterior median, and each correlation its mean."""
+    found, first = [], 0
+    for pool in reversed(pools):
+        if pool.levels and draws.effects is not None:
+            own = draws.effects[..., first : (first := first + pool.size * len(pool.names))]
+            correlations = np.eye(len(pool.names))
+            for a, b in pool.pairs:
+                correlations[a, b] = draws.sds[_correlation(pool, a, b)].mean()
+            sds = np.array([[np.median(draws.sds[name])] for name in pool.names])
+            root = np.linalg.solve(pool.levels.to_users, sds * np.linalg.cholesky(correlations))
+            found.append(LevelEffects(np.median(own, axis=(0, 1)), own.std(axis=(0, 1)), root))
+    return found
 
 
 def joint_median(draws: Array) -> Array:

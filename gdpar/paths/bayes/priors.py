@@ -2,7 +2,8 @@
 
 The unknowns are of two kinds. Each *free* one has a prior of its own: a parameter's reference
 (with groups, the mean of their population) and its plain coefficients. Each *pool* shares a normal
-prior of unknown sd: a smooth's coefficients, a parameter's groups, or the units.
+prior of unknown sd: a smooth's coefficients, a parameter's groups, or a random grouping's
+levels, whose effects may correlate.
 """
 
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ import numpy as np
 
 from gdpar.core.arrays import Array
 from gdpar.core.errors import unknown
+from gdpar.core.groupings import Grouping, same_levels
+from gdpar.model.levels import INTERCEPT, Levels
 from gdpar.model.predictor import Predictor
 from gdpar.model.problem import Problem
 from gdpar.paths.base import Start
@@ -19,6 +22,7 @@ from gdpar.paths.options import Prior
 
 WIDTH = 2.5  # of a default prior, in spreads of the outcome
 NORMAL_DF = 1e8
+LKJ = 2.0  # the correlations' prior, which leans a little towards none
 # Shapes and zero shares can be estimated at infinity, which is no place to centre a prior.
 FARTHEST_CENTRE = 3.0
 
@@ -35,36 +39,52 @@ class Free:
 
 @dataclass(frozen=True)
 class Pool:
-    name: str
-    kind: Literal["smooth", "group", "unit"]
+    names: list[str]
+    """Of its sds."""
+    kind: Literal["smooth", "group", "levels"]
     entries: slice
-    sd: float
+    """Of the state. Levels have none."""
+    size: int
+    covariance: Array
     """As the penalised fit suggests it."""
-    prior: Prior
+    priors: list[Prior]
+    """Of its sds."""
+    pairs: tuple[tuple[int, int], ...] = ()
+    """The effects that may correlate, the later one first."""
+    levels: Levels | None = None
+
+    @property
+    def shapes(self) -> list[float]:
+        """Under an LKJ prior, each partial correlation has a symmetric beta law of this shape."""
+        return [LKJ + (sum(b == other for _, other in self.pairs) - 1) / 2 for _, b in self.pairs]
 
 
 def unknowns(
     problem: Problem, start: Start, given: dict[str, Prior]
 ) -> tuple[list[Free], list[Pool]]:
-    """Every unknown with its prior. Smooths come first among the pools, and units last."""
+    """Every unknown with its prior. Smooths come first among the pools, and the
+    largest random grouping last."""
     builder = _Builder(problem, start, given)
     model = problem.likelihood(start.modulations)
     for name, predictor in model.predictors.items():
         builder.add_references(name, predictor, model.slices[name].start)
         if predictor.x.shape[1]:
             builder.add_coefficients(name, predictor, model.slices[name])
-    if problem.unit:
-        builder.add_pool("unit sd", "unit", slice(0), start.solution.unit_sd, builder.spread("mu"))
+    if effects := start.solution.effects:
+        for k in reversed(effects.random):
+            builder.add_levels(problem.levels[k], effects.groupings[k], effects.roots[k])
     for name in builder.given.keys() - set(builder.names):
         raise unknown("prior", name, builder.names)
-    order = ["smooth", "group", "unit"]
+    order = ["smooth", "group", "levels"]
     return builder.free, sorted(builder.pools, key=lambda pool: order.index(pool.kind))
 
 
 def _own_priors(problem: Problem, given: dict[str, Prior]) -> dict[str, Prior]:
     """Among several outcomes, a name may start with the one that it is for, as in `fit.coef`."""
     formula = problem.formula
-    others = set(problem.table.frame).difference(formula.variables.names)
+    others = set(problem.table.frame).difference(
+        formula.columns.names, [own.name for own in problem.levels]
+    )
     return {
         name.removeprefix(f"{formula.name}:").removeprefix("mu: "): prior
         for name, prior in given.items()
@@ -97,13 +117,26 @@ class _Builder:
     def add_pool(
         self,
         name: str,
-        kind: Literal["smooth", "group", "unit"],
+        kind: Literal["smooth", "group"],
         entries: slice,
         sd: float,
         natural: float,
     ) -> None:
         prior = self.prior(name, Prior(scale=max(natural, sd), df=3))
-        self.pools.append(Pool(name, kind, entries, sd, prior))
+        size = int(entries.stop - entries.start)
+        self.pools.append(Pool([name], kind, entries, size, np.array([[sd**2]]), [prior]))
+
+    def add_levels(self, levels: Levels, grouping: Grouping, root: Array) -> None:
+        unit, covariance = self.problem.table.unit, root @ root.T
+        own = "unit" if unit and same_levels(grouping.codes, unit.codes) else levels.name
+        names = [f"{own} sd" if k == INTERCEPT else f"{levels.name}: {k} sd" for k in levels.names]
+        defaults = (
+            Prior(scale=max(self.spread("mu"), sd), df=3) for sd in covariance.diagonal() ** 0.5
+        )
+        priors = list(map(self.prior, names, defaults, 1 / levels.to_users.diagonal()))
+        pairs = tuple((a, b) for a, b in np.argwhere(np.tril(grouping.pattern, -1)).tolist())
+        pool = Pool(names, "levels", slice(0), grouping.size, covariance, priors, pairs, levels)
+        self.pools.append(pool)
 
     def add_references(self, name: str, predictor: Predictor, first: int) -> None:
         entries, spread = slice(first, first + predictor.groups), self.spread(name)

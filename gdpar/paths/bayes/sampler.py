@@ -12,9 +12,10 @@ from gdpar.core.errors import InputError
 from gdpar.core.records import Convergence
 from gdpar.paths.bayes.compiler import compiled
 from gdpar.paths.bayes.density import Posterior, SumsOfSquares
-from gdpar.paths.bayes.estimates import Draws
+from gdpar.paths.bayes.estimates import Draws, named_spreads
 from gdpar.paths.bayes.mixing import rhat_and_ess
 from gdpar.paths.bayes.priors import Pool
+from gdpar.paths.bayes.stages import as_array
 from gdpar.paths.options import BayesOptions
 from gdpar.paths.progress import watched
 
@@ -85,10 +86,16 @@ def _run(
     values, stats = running.wait().get_arrow_trace()
     z = np.stack([_numbers(chain, "z").reshape(chain.num_rows, -1)[-draws:] for chain in values])
     point = posterior.whitening.point(z)
+    spreads = (named_spreads(pool, as_array(root)) for pool, root in zip(pools, point.roots))
+    effects = [
+        np.stack(columns, axis=-1).reshape(*z.shape[:2], -1)
+        for pool, columns in zip(pools, point.pools)
+        if pool.levels
+    ]
     return Draws(
         point.state,
-        {pool.name: np.exp(point.log_sds[..., k]) for k, pool in enumerate(pools)},
-        point.pools[-1] if pools and pools[-1].kind == "unit" else None,
+        {name: values for own in spreads for name, values in own.items()},
+        np.concatenate(effects[::-1], axis=-1) if effects else None,
         {new: np.stack([_numbers(c, old)[-draws:] for c in stats]) for old, new in STATS.items()},
     )
 

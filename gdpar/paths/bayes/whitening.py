@@ -7,24 +7,18 @@ however rough the approximation.
 """
 
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from gdpar.core.arrays import Array
+from gdpar.core.arrays import Array, dense_of
 from gdpar.model.normal_equations import Equations
 from gdpar.model.solver import Likelihood, Solution
 from gdpar.paths.bayes.priors import Free, Pool
-
-
-@dataclass(frozen=True)
-class Stage:
-    """What the likelihood says about one pool, given all the unknowns before it."""
-
-    size: int
-    information: Array
-    score: Array
-    cross: Array
+from gdpar.paths.bayes.stages import Matrix, Stage, partial_correlations
+from gdpar.stats.effects import of_eigenvalues
 
 
 @dataclass(frozen=True)
@@ -34,7 +28,13 @@ class Point:
     free: Any
     """Less their origins."""
     log_sds: Any
-    pools: list[Any]
+    """Of each column of each pool."""
+    partials: Any
+    roots: list[Matrix]
+    standardised: list[Any]
+    """Standard normal under the prior."""
+    pools: list[list[Any]]
+    """Each one's effects, by column."""
     state: Any
     log_jacobian: Any
 
@@ -50,8 +50,9 @@ class Whitening:
     dense: int
     """How many unknowns `basis` takes."""
     stages: list[Stage]
-    log_sd: Array
-    log_sd_scale: Array
+    centre: Array
+    scale: Array
+    """These two are of the log sds, and then of the partial correlations' inverse tanh."""
     stretch: Array
     """The free unknowns' relative variances: a constant, then a slope on each pool's."""
     group_place: Array | None
@@ -59,85 +60,98 @@ class Whitening:
 
     @property
     def size(self) -> int:
-        return self.free + sum(1 + stage.size for stage in self.stages)
+        return self.free + sum(s.width * (1 + s.size) + len(s.pairs) for s in self.stages)
 
     def point(self, z: Any, xp: Any = np) -> Point:
         """`xp` is NumPy or `pytensor.tensor`."""
         free = z[..., : self.free] @ self.root
         if not self.stages:
             free = self.mean + free
-            return Point(free, None, [], self.origin + free, 0.0)
-        at = self.free + len(self.stages)
-        log_sds = self.log_sd + self.log_sd_scale * z[..., self.free : at]
+            return Point(free, None, None, [], [], [], self.origin + free, 0.0)
+        columns, pairs = (sum(own) for own in zip(*((s.width, len(s.pairs)) for s in self.stages)))
+        at = self.free + columns + pairs
+        spreads = self.centre + self.scale * z[..., self.free : at]
+        log_sds, partials = spreads[..., :columns], xp.tanh(spreads[..., columns:])
         variance = self.stretch[0] + xp.exp(2 * log_sds) @ self.stretch[1:]
         values = free = self.mean + free * xp.sqrt(variance)
-        pools, log_jacobian = [], xp.log(variance).sum(axis=-1) / 2
-        for k, stage in enumerate(self.stages):
-            precision = stage.information + xp.exp(-2 * log_sds[..., k, None])
-            noise = z[..., at : at + stage.size] * xp.sqrt(precision)
-            pools.append((stage.score - values @ stage.cross + noise) / precision)
-            values = xp.concatenate([values, pools[-1]], axis=-1)
-            log_jacobian = log_jacobian - xp.log(precision).sum(axis=-1) / 2
-            at += stage.size
+        standardised: list[Any] = []
+        roots, pools, log_jacobian = [], [], xp.log(variance).sum(axis=-1) / 2
+        sds = (xp.exp(log_sds[..., k, None]) for k in range(columns))
+        given = (partials[..., k, None] for k in range(pairs))
+        for stage in self.stages:
+            roots.append(
+                stage.root([*islice(sds, stage.width)], [*islice(given, len(stage.pairs))])
+            )
+            own = z[..., at : (at := at + stage.size * stage.width)]
+            v, effects, jacobian = stage.draw(roots[-1], values, own, xp)
+            values = xp.concatenate([values, *effects], axis=-1)
+            pools.append(effects if stage.turn is None else [u @ stage.turn.T for u in effects])
+            standardised, log_jacobian = standardised + v, log_jacobian + jacobian
         change = values[..., : self.dense] @ self.basis
         if self.group_place is not None:
             change = change + values[..., self.group_place] * (self.group_place >= 0)
-        return Point(free, log_sds, pools, self.origin + change, log_jacobian)
+        state = self.origin + change
+        return Point(free, log_sds, partials, roots, standardised, pools, state, log_jacobian)
 
 
 def curvature(model: Likelihood, solution: Solution) -> Equations:
     """The log likelihood's gradient and information at the penalised fit."""
-    params = model.params(solution.state, solution.unit_effects)
-    scores, information = model.family.derivatives(model.y, params)
-    if model.weights is not None:
-        scores = {name: model.weights * value for name, value in scores.items()}
-        information = {pair: model.weights * value for pair, value in information.items()}
-    return Equations.of(model.jacobians(solution.state), scores, information, model.unit, {})
+    params = model.params(solution.state, solution.values)
+    scores, information = map(model.weighted, model.family.derivatives(model.y, params))
+    return Equations.of(model.jacobians(solution.state), scores, information, model.effects, {})
 
 
 def whiten(local: Equations, solution: Solution, free: list[Free], pools: list[Pool]) -> Whitening:
     """Integrate the pools out from last to first, keeping each one's conditional on the way."""
     origin, basis, group_place = _layout(len(solution.state), free, pools)
-    offset = solution.state - origin
-    information = basis @ local.information @ basis.T
-    score = basis @ (local.gradient + local.information @ offset)
+    dense = len(basis) - int((group_place >= 0).sum())
+    levelled = any(pool.kind == "levels" for pool in pools)
+    whole, score = _quadratic(local, solution, basis, solution.state - origin, levelled)
+    information: Any = whole
     stages: list[Stage] = []
-    variances: list[float] = []
+    covariances: list[Array] = []
     for pool in reversed(pools):
-        if pool.kind == "unit":
-            own, cross = np.maximum(local.unit_information, 0), basis @ local.unit_cross.T
-            score = score + cross @ solution.unit_effects
-            pull = local.unit_gradient + local.unit_cross @ offset + own * solution.unit_effects
-        else:
-            kept = len(score) - (pool.entries.stop - pool.entries.start)
-            block, cross, pull = information[kept:, kept:], information[:kept, kept:], score[kept:]
-            information, score = information[:kept, :kept], score[:kept]
-            if pool.kind == "smooth":  # its prior is the same in every rotation
-                turn = np.linalg.eigh(block)[1]
-                turn *= np.where(turn.sum(axis=0) < 0, -1, 1)
-                block, cross, pull = turn.T @ block @ turn, cross @ turn, pull @ turn
-                basis[kept : kept + len(turn)] = turn.T @ basis[kept : kept + len(turn)]
-                stages = [_turned(stage, kept, turn) for stage in stages]
-            own = np.maximum(np.diag(block), 0)
+        width, size = len(pool.covariance), pool.size
+        kept = len(score) - width * size
+        block, pull = information[kept:, kept:], score[kept:]
+        cross, information = (
+            dense_of(information[:kept, kept:]),
+            dense_of(information[:kept, :kept]),
+        )
+        score, turn = score[:kept], None
+        if pool.kind != "group" and not sparse.issparse(block):
+            turn = np.linalg.eigh(block[:size, :size])[1]  # its prior is the same in every rotation
+            turn *= np.where(turn.sum(axis=0) < 0, -1, 1)
+            every = np.kron(np.eye(width), turn)
+            block, cross, pull = every.T @ block @ every, cross @ every, pull @ every
+            stages = [_turned(stage, kept, every) for stage in stages]
+            if pool.kind == "smooth":
+                basis[kept : kept + size], turn = turn.T @ basis[kept : kept + size], None
+        places = np.arange(width * size).reshape(width, 1, size)
+        down, across = (part.ravel() for part in np.broadcast_arrays(places, places.swapaxes(0, 1)))
+        own = block[down, across].reshape(width, width, size).T
+        own = of_eigenvalues(own, lambda values: np.maximum(values, 0))
         # An sd estimated at zero is in truth uncertain by about this much.
-        variance = pool.sd**2 + 1 / (np.linalg.norm(own) + pool.prior.scale**-2)
-        if pool.kind == "unit":
-            share = cross / (own + 1 / variance)
+        doubt = np.linalg.norm(own.diagonal(0, 1, 2), axis=0) + [p.scale**-2 for p in pool.priors]
+        covariance = pool.covariance + np.diag(1 / doubt)
+        precision = own + np.linalg.inv(covariance)
+        if sparse.issparse(block):
+            share = np.einsum(
+                "kaj,jab->kbj", cross.reshape(kept, width, size), np.linalg.inv(precision)
+            )
         else:
-            np.fill_diagonal(block := block.copy(), own + 1 / variance)
+            block = block.copy()
+            block[down, across] = precision.T.ravel()
             share = np.linalg.solve(block, cross.T).T
+        share = share.reshape(kept, -1)
         information, score = information - share @ cross.T, score - share @ pull
-        stages.insert(0, Stage(len(own), own, pull, cross))
-        variances.insert(0, float(variance))
+        stages.insert(0, Stage(size, width, pool.pairs, own.T.copy(), pull, cross, turn))
+        covariances.insert(0, covariance)
 
     precision = np.array([unknown.prior.scale**-2 for unknown in free])
     prior_mean = np.array([unknown.prior.mean - unknown.origin for unknown in free])
     root = _inverse_root(information + np.diag(precision))
     covariance = root.T @ root
-    known = [
-        ((s.information * v / (1 + s.information * v)) ** 2) for s, v in zip(stages, variances)
-    ]
-    dense = len(basis) - int((group_place >= 0).sum())
     return Whitening(
         len(free),
         covariance @ (score + precision * prior_mean),
@@ -146,15 +160,50 @@ def whiten(local: Equations, solution: Solution, free: list[Free], pools: list[P
         basis[:dense],
         dense,
         stages,
-        np.log(variances) / 2,
-        np.array([(1 + 2 * shares.sum()) ** -0.5 for shares in known]),
-        _stretch(covariance, stages, variances),
+        *_spreads(stages, covariances),
+        _stretch(covariance, stages, covariances),
         group_place if dense < len(basis) else None,
     )
 
 
+def _quadratic(
+    local: Equations, solution: Solution, basis: Array, offset: Array, levelled: bool
+) -> tuple[Any, Array]:
+    """The information about all the unknowns, and their score where all are zero. The groupings
+    come last, from the smallest, and make the information sparse."""
+    information = basis @ local.information @ basis.T
+    score = basis @ (local.gradient + local.information @ offset)
+    if not levelled or (effects := solution.effects) is None:
+        return information, score
+    entries, parts = np.arange(effects.size), list(zip(effects.groupings, effects.slices))[::-1]
+    order = np.concatenate([entries[at].reshape(own.size, -1).T.ravel() for own, at in parts])
+    z = sparse.hstack([own.matrix for own in effects.groupings], "csc")[:, order]
+    among = z.T @ (z * np.broadcast_to(local.weights, z.shape[0])[:, None])
+    cross, values = local.cross[order], solution.values[order]
+    pull = local.effect_gradient[order] + cross @ offset + among @ values
+    cross = sparse.csr_array(cross @ basis.T)
+    whole = sparse.block_array(
+        [[sparse.csr_array(information), cross.T], [cross, among]], format="csr"
+    )
+    return whole, np.append(score + cross.T @ values, pull)
+
+
+def _spreads(stages: list[Stage], covariances: list[Array]) -> tuple[Array, Array]:
+    """Rough posterior means and sds of the log sds, and then of the correlations' inverse tanh."""
+    sds: list[tuple[float, float]] = []
+    partials = []
+    for stage, covariance in zip(stages, covariances):
+        known = stage.information.diagonal() * covariance.diagonal()
+        counts = (known / (1 + known)).T @ (known / (1 + known))
+        sds += zip(np.log(covariance.diagonal()) / 2, (1 + 2 * counts.diagonal()) ** -0.5)
+        found = zip(partial_correlations(covariance, stage.pairs), stage.pairs)
+        partials += [(np.arctanh(0.9 * r), (3 + counts[pair]) ** -0.5) for r, pair in found]
+    centre, scale = np.reshape(sds + partials, (-1, 2)).T
+    return centre, scale
+
+
 def _layout(size: int, free: list[Free], pools: list[Pool]) -> tuple[Array, Array, Array]:
-    """The state where all unknowns are zero, and how each unknown but the units moves it."""
+    """The state where all unknowns are zero, and how each unknown but the levels moves it."""
     origin, moves = np.zeros(size), np.zeros((len(free), size))
     for move, unknown in zip(moves, free):
         origin[unknown.entries], move[unknown.entries] = unknown.origin, 1
@@ -181,11 +230,16 @@ def _inverse_root(precision: Array) -> Array:
     return np.asarray(vectors / np.sqrt(np.maximum(np.abs(values), 1e-12)) @ vectors.T * scale)
 
 
-def _stretch(covariance: Array, stages: list[Stage], variances: list[float]) -> Array:
+def _stretch(covariance: Array, stages: list[Stage], covariances: list[Array]) -> Array:
     """With few groups or units, their population's mean is only as certain as their sd is small."""
-    slopes, own = np.zeros((len(stages), len(covariance))), np.diag(covariance)
-    for slope, stage, variance in zip(slopes, stages, variances):
-        with_pool = -stage.cross.T @ covariance / (stage.information + 1 / variance)[:, None]
-        slope[:] = ((with_pool / variance) ** 2).sum(axis=0) / own
+    slopes, own = [np.empty((0, len(covariance)))], np.diag(covariance)
+    for stage, of_pool in zip(stages, covariances):
+        variance = np.repeat(of_pool.diagonal(), stage.size)[:, None]
+        information = stage.information.diagonal().T.reshape(-1, 1)
+        with_pool = -stage.cross.T @ covariance / (information + 1 / variance)
+        slopes.append(
+            ((with_pool / variance) ** 2).reshape(stage.width, stage.size, -1).sum(1) / own
+        )
         covariance = np.vstack([covariance, with_pool])
-    return np.vstack([np.maximum(1 - np.array(variances) @ slopes, 1e-6), slopes])
+    variances = np.array([own for of_pool in covariances for own in of_pool.diagonal()])
+    return np.vstack([np.maximum(1 - variances @ np.vstack(slopes), 1e-6), *slopes])

@@ -8,7 +8,7 @@ import numpy as np
 from gdpar.core.arrays import Array, Params
 from gdpar.core.records import Convergence
 from gdpar.model.problem import Problem, Rows
-from gdpar.paths.base import UnitEffects
+from gdpar.paths.base import LevelEffects
 from gdpar.paths.hyper.networks import Network
 from gdpar.paths.linear import LinearEstimates
 
@@ -26,8 +26,8 @@ class HyperEstimates:
     convergence: Convergence
 
     @property
-    def units(self) -> UnitEffects | None:
-        return self.terms.units
+    def effects(self) -> list[LevelEffects]:
+        return self.terms.effects
 
     def beyond_terms(self, problem: Problem) -> Params:
         theta = self.terms.theta(problem, problem.rows)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gdpar.core.arrays import Array, Params
 from gdpar.model.problem import Problem
-from gdpar.model.solver import Likelihood, solve
+from gdpar.model.solver import solve
 from gdpar.paths.base import Start
 from gdpar.paths.folds import assign_folds
 from gdpar.paths.hyper.networks import Network, untrained
@@ -55,19 +55,17 @@ def prepare(
     """Give each seed a fold to hold out, and the formula's terms fitted without that fold."""
     model, solution, rows = problem.likelihood(start.modulations), start.solution, problem.rows
     folds = _shares(problem, rng)
-    # The held-out units are strangers, so the networks learn with unit effects left in the noise.
-    model = replace(model.holding(solution.penalty), unit=None)
-
-    def solved(model: Likelihood, state: Array) -> Array:
-        found = solve(model, state)
-        return state if found.trouble else found.state
-
-    state = solved(model, solution.state) if problem.unit else solution.state
-    whole, fits = model.params(state), []
+    # The held-out units are strangers, so the networks learn with random effects left in the noise.
+    fixed = model.effects and model.effects.only(fixed=True)
+    model = replace(model.holding(solution.penalty), effects=fixed)
+    pooled = solve(model, solution.state) if problem.levels else solution
+    state = solution.state if pooled.trouble else pooled.state
+    whole, fits = model.params(state, pooled.values), []
     for held in folds:
         weights = 1 - held * (1 - HELD_OUT_WEIGHT)
         weights *= 1.0 if model.weights is None else model.weights
-        fits.append(model.params(solved(replace(model, weights=weights), state)))
+        found = solve(replace(model, weights=weights), state)
+        fits.append(whole if found.trouble else model.params(found.state, found.values))
     own_fold = np.arange(options.seeds) % len(fits)
     baseline = {
         name: np.stack([np.broadcast_to(fits[fold][name], rows.n) for fold in own_fold])

@@ -83,12 +83,12 @@ def test_a_count_is_an_interval_with_the_probability_that_the_model_gives_it():
 def test_units_are_split_into_levels_and_rows():
     case = make_case("repeated_measures", 0)
     null = null_of(case)
-    units, scale = Units.of(null, 0.01), null.sample.outcome.scale
+    (units,), scale = Units.of(null, 0.01), null.sample.outcome.scale
     mixed = smf.mixedlm(case.formula, case.data, groups="id").fit()
-    assert units.variance * scale**2 == pytest.approx(mixed.cov_re.iloc[0, 0], rel=0.1)
+    assert units.variance.mean() * scale**2 == pytest.approx(mixed.cov_re.iloc[0, 0], rel=0.1)
     assert (len(units.levels(evidence_of(case))), units.slopes) == (150, [])
     assert [
-        s.column for s in Units.of(null_of(make_case("smoothly_varying_slopes", 1)), 0.01).slopes
+        s.column for s in Units.of(null_of(make_case("smoothly_varying_slopes", 1)), 0.01)[0].slopes
     ] == [0]
 
 

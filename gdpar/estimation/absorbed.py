@@ -1,0 +1,110 @@
+"""The errors of absorbed fixed effects, which no covariance matrix holds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from gdpar.core.arrays import Array
+from gdpar.core.groupings import Grouping
+from gdpar.model.problem import Problem, Rows
+from gdpar.paths.base import Estimates, fitted_effects, given_effects
+from gdpar.stats.elimination import Precision
+from gdpar.stats.intervals import Joint, Marginals
+
+POOLED_ROWS = 4
+"""A level's noise is estimated from its own rows, and from this many of typical noise."""
+
+
+@dataclass(frozen=True)
+class Absorbed:
+    """One fixed grouping. Each array runs by level."""
+
+    place: int
+    """Among the problem's groupings."""
+    effect: Array
+    finite: Array
+    share: Array
+    """By how much the effect falls when each of the mean's coefficients rises."""
+    variance: Array
+    """Given those coefficients. Not a number where only a bound is known."""
+    noise: Array
+    """The variance given the other groupings' effects too."""
+    df: Array
+
+    def contrasts(self, coefficients: Joint) -> tuple[Array, Marginals]:
+        """Which levels are set against the first finite one, and their differences from it."""
+        base = int(np.argmax(self.finite))
+        others = np.delete(np.arange(len(self.effect)), base)
+        passed = np.zeros(len(others))
+        if self.share.size:
+            passed = coefficients.combined(self.share[others] - self.share[base]).se ** 2
+        own, first = self.variance[others], self.variance[base]
+        df = (own + first) ** 2 / (own**2 / self.df[others] + first**2 / self.df[base])
+        estimate = self.effect[others] - self.effect[base]
+        return others, Marginals(estimate, np.sqrt(own + first + passed), df)
+
+
+def absorbed_errors(problem: Problem, estimates: Estimates, robust: bool) -> list[Absorbed]:
+    if not any(own.fixed for own in problem.levels):
+        return []
+    (effects, values), params = (
+        fitted_effects(problem, estimates),
+        given_effects(problem, estimates),
+    )
+    model, family = problem.likelihood({}), problem.family
+    scores, information = map(model.weighted, family.derivatives(problem.y, params))
+    weights = np.broadcast_to(np.maximum(information["mu", "mu"], 0), problem.rows.n)
+    effects = effects.scaled(float(weights.mean()), fixed_only=True)
+    precision, x = Precision(effects, weights), problem.rows.x["mu"]
+    share = (
+        precision.solve(effects.totals(x * weights[:, None]))
+        if x.size
+        else np.empty((effects.size, 0))
+    )
+    counts = 1.0 if problem.table.counts is None else problem.table.counts
+    left = np.clip(1 - weights / counts * precision.row_variances, 0, 1)
+    found = []
+    for k, (own, at) in enumerate(zip(effects.groupings, effects.slices)):
+        if own.fixed:
+            factor, df = np.ones(own.size), np.full(own.size, np.inf)
+            if robust:
+                factor, df = _dispersions(problem, own, scores["mu"], weights, left)
+            variance = precision.covariances[k].ravel() * effects.roots[k].item() ** 2
+            finite = effects.centring[at] > 0
+            noise = np.where(finite, factor / (own.totals(weights) + 1e-300), 0)
+            variance = variance * factor if precision.exact else np.full(own.size, np.nan)
+            found.append(Absorbed(k, values[at], finite, share[at], variance, noise, df))
+    return found
+
+
+def _dispersions(
+    problem: Problem, grouping: Grouping, score: Array, weights: Array, left: Array
+) -> tuple[Array, Array]:
+    """Each level's variance over the model's, and its degrees of freedom. The scores are summed
+    by row, by unit and by time, and the largest variance counts."""
+    table = problem.table
+    counts = np.ones(len(score)) if table.counts is None else table.counts
+    expected, squares = grouping.totals(weights * left), grouping.totals(score**2 / counts)
+    df = grouping.totals(left * counts)
+    typical = POOLED_ROWS * np.array([squares.sum(), expected.sum()]) / (df.sum() + 1e-300)
+    for coded in filter(None, (table.unit, table.time)):
+        cell, levels = pd.factorize(coded.codes * grouping.size + grouping.codes)
+        levels, sums = levels % grouping.size, np.bincount(cell, score)
+        cells = np.bincount(levels, minlength=grouping.size)
+        own = np.bincount(levels, sums**2, grouping.size) * cells / np.maximum(cells - 1, 1)
+        df, squares = (
+            np.where(own > squares, np.minimum(df, cells - 1), df),
+            np.maximum(own, squares),
+        )
+    return (squares + typical[0]) / (expected + typical[1] + 1e-300), df + POOLED_ROWS
+
+
+def without_shares(rows: Rows, absorbed: list[Absorbed]) -> tuple[Rows, Array]:
+    """Rows whose columns move with the coefficients as their fitted means do, once the fixed
+    effects have followed. Also the variance that those effects add."""
+    x, noise = rows.x["mu"], np.zeros(rows.n)
+    for own in absorbed:
+        codes = rows.groupings[own.place].codes
+        x, noise = x - own.share[codes], noise + own.noise[codes]
+    return replace(rows, x=rows.x | {"mu": x}), noise

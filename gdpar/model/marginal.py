@@ -1,0 +1,45 @@
+"""A likelihood solved with its groupings' effects taken out, by the method that suits them."""
+
+import numpy as np
+
+from gdpar.core.arrays import Array
+from gdpar.model import laplace, quadrature
+from gdpar.model.solver import Control, Likelihood, Solution, solve
+
+ROUGH = Control(tolerance=1e-2, sweeps=1)
+"""Enough to start from, and to show separation."""
+
+
+def fit(model: Likelihood, start: Array | None = None) -> Solution:
+    """The joint mode of coefficients and effects is far off where a level holds little information,
+    as a few yes/no rows do. It serves as it is for one intercept under a symmetric law."""
+    effects, family = model.effects, model.family
+    if effects is None:
+        return solve(model, start)
+    if effects.is_intercept:
+        joint = solve(model, start)
+        return joint if family.symmetric or not usable(joint) else quadrature.fit(model, joint)
+    sign = -1.0 if effects.random else family.fixed_effects_sign
+    smooths = any(ridge.value is None for ridge in model.ridges)
+    joint = solve(model, start, control=ROUGH if effects.random and not smooths else None)
+    return laplace.fit(model, joint, sign) if sign and usable(joint) else joint
+
+
+def usable(solution: Solution) -> bool:
+    """Whether it converged, but for any minority of rows that its terms separate."""
+    separated = solution.separated
+    return not solution.trouble or (separated is not None and separated.mean() <= 0.5)
+
+
+def loglik(model: Likelihood, state: Array, values: Array, variance: float) -> float:
+    """At the roots of the model's effects, given their values and mean posterior variance."""
+    effects = model.effects
+    assert effects is not None
+    if not effects.is_intercept or model.family.symmetric:
+        mode = laplace.mode_of(model, state, effects, values)
+        return mode.height - mode.precision.logdet / 2
+    params = model.params(state)
+    unit = model.family.stride(params)
+    marginal = quadrature.integrated(model, variance / unit**2, unit)
+    sd = effects.roots[0].item() / unit
+    return float(np.sum(marginal.family.logpdf(model.y, params | {quadrature.SD: sd})))
