@@ -3,6 +3,8 @@
 Each design is run as modelled, and with each violation that it can show.
 """
 
+from functools import partial
+
 import numpy as np
 from further_scenarios import foreign
 from scenarios import Case, after, frame, log_rate, mean
@@ -128,6 +130,14 @@ def repeated_ratings(rng, extra=nothing, level=normal):
     return Case(d.assign(y=rated(rng, latent)), f"{TERMS} + (1 | id)", "ordinal")
 
 
+def contrary_ratings(rng, units):
+    """A scale shows a subgroup only where it answers against its covariates."""
+    d = rows(rng, id=160)
+    latent = 11 * foreign(rng, d, 0.04, "x1", -1.5) + 2 * (mean(d) - 2)
+    latent += units * normal(rng, 160)[d.id]
+    return Case(d.assign(y=rated(rng, latent)), TERMS + " + (1 | id)" * units, "ordinal")
+
+
 def subgroup_of_items(rng):
     """Eight items in a hundred lie far out, and stand apart in a covariate of the items."""
     case, odd = crossed(rng), np.arange(100) < 8
@@ -161,14 +171,13 @@ DESIGNS = {
     fixed_counts: OF_ROWS,
     fixed_answers: OF_ANSWERS,
     fixed_dates: ["as modelled", "in classes", "with a new slope", "with a subgroup"],
-    ratings: [*OF_ANSWERS, "with a subgroup"],
-    repeated_ratings: [*OF_ANSWERS, "with a subgroup", "with classes of levels"],
+    ratings: OF_ANSWERS,
+    repeated_ratings: [*OF_ANSWERS, "with classes of levels"],
 }
 for design, names in DESIGNS.items():
     for name in names:
         kind, changes = VIOLATIONS[name]
-        SCENARIOS[f"{design.__name__}_{name.replace(' ', '_')}"] = (
-            kind,
-            lambda rng, design=design, changes=changes: design(rng, **changes),
-        )
+        SCENARIOS[f"{design.__name__}_{name.replace(' ', '_')}"] = kind, partial(design, **changes)
 SCENARIOS["subgroup_of_items"] = "CLOS", subgroup_of_items
+SCENARIOS["ratings_with_a_subgroup"] = "CLOS", partial(contrary_ratings, units=False)
+SCENARIOS["repeated_ratings_with_a_subgroup"] = "CLOS", partial(contrary_ratings, units=True)

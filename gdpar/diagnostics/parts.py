@@ -78,7 +78,7 @@ def further_coordinates(evidence: Evidence) -> Iterator[tuple[str, Evidence]]:
     blank = replace(blank, groupings=groupings, absorbed={})
     if evidence.table.precision is not None and family.dispersion:  # its parameters hold them
         blank = replace(blank, table=replace(evidence.table, weights=None))
-    if "zero" in family.parameters and 0 < (zero := evidence.y == 0).sum() < n:
+    if family.sets_zeros_apart and 0 < (zero := evidence.y == 0).sum() < n:
         chance = np.clip(np.exp(family.logpdf(np.zeros(n), evidence.params)), 1e-9, 1 - 1e-9)
         terms = evidence.further.get("zero", evidence.regressors)
         params = {"mu": np.log(chance / (1 - chance))}

@@ -69,12 +69,30 @@ def mode_of(model: Likelihood, state: Array, effects: Effects, values: Array) ->
     return Mode(values, params, scores, information, precision, height)
 
 
+def information_slopes(model: Likelihood, mode: Mode) -> Params:
+    """Of each row's information about its mean, by each parameter that moves it."""
+    params, family = mode.params, model.family
+    if family.symmetric:
+
+        def weight(name: str, by: float) -> Any:
+            return family.weight(params | {name: params[name] + by})
+
+        others = family.parameters[1:]
+        return model.weighted({k: (weight(k, 1e-4) - weight(k, -1e-4)) / 2e-4 for k in others})
+    # Third derivatives can be taken in any order, so one pair of steps gives them all.
+    step = 3e-3 * family.stride(params)
+    up, down = (
+        family.observed(model.y, params | {"mu": params["mu"] + by})[1] for by in (step, -step)
+    )
+    return model.weighted({b: (up[a, b] - down[a, b]) / (2 * step) for a, b in up if a == "mu"})
+
+
 class _Objective:
     """On coordinates in which it is close to half a sum of squares."""
 
-    def __init__(self, model: Likelihood, joint: Solution, sign: float) -> None:
+    def __init__(self, model: Likelihood, joint: Solution) -> None:
         assert joint.step and joint.step.eliminated and joint.effects
-        self.model, self.joint, self.sign, self.values = model, joint, sign, joint.values
+        self.model, self.joint, self.values = model, joint, joint.values
         self.axes = root_of(joint.covariance)
         roots, self.scales = {}, {}
         for k in joint.effects.random:
@@ -140,7 +158,7 @@ class _Objective:
             )
             row_variances = row_variances + mean.leverage(covariance, effects, share)
         # How the determinant moves with each parameter, directly and through the mode.
-        pulls = {k: self.sign / 2 * row_variances * v for k, v in self._slopes(mode).items()}
+        pulls = {k: -row_variances * v / 2 for k, v in information_slopes(model, mode).items()}
         skew = precision.solve(effects.totals(pulls["mu"])) if "mu" in pulls else 0 * mode.values
         moved, parts = effects.on_rows(skew), []
         for name, jacobian in jacobians.items():
@@ -156,33 +174,13 @@ class _Objective:
             excess -= len(v) * np.eye(len(scale))
             by_root = self.start.roots[k].T @ np.linalg.solve(effects.roots[k].T, excess)
             gradient.append((by_root * scale)[scale > 0])
-        value = mode.height - penalty @ state**2 / 2 + self.sign * logdet / 2
+        value = mode.height - penalty @ state**2 / 2 - logdet / 2
         return float(value), np.concatenate(gradient)
-
-    def _slopes(self, mode: Mode) -> Params:
-        """Of each row's information about its mean, by each parameter."""
-        model, params, family = self.model, mode.params, self.model.family
-        if family.symmetric:
-            return model.weighted(
-                {
-                    name: (
-                        family.weight(params | {name: params[name] + 1e-4})
-                        - family.weight(params | {name: params[name] - 1e-4})
-                    )
-                    / 2e-4
-                    for name in family.parameters[1:]
-                }
-            )
-        step = 3e-3 * family.stride(params)
-        up, down = (
-            family.observed(model.y, params | {"mu": params["mu"] + by})[1] for by in (step, -step)
-        )
-        return model.weighted({b: (up[a, b] - down[a, b]) / (2 * step) for a, b in up if a == "mu"})
 
     def from_roots(self, point: Array, gradient: Array, covariance: Array) -> Any:
         """The covariance that the roots' own uncertainty passes on to the state."""
         size = len(self.axes)
-        if self.model.family.symmetric or size == self.size:  # they are orthogonal
+        if self.model.family.symmetric:  # they are orthogonal
             return 0.0
         steps = 0.05 * np.eye(self.size)[size:]
         hessian = np.array([(self(point + step)[1] - gradient) / 0.05 for step in steps])
@@ -192,12 +190,11 @@ class _Objective:
         return follows @ of_eigenvalues(left, lambda own: 1 / np.maximum(own, 0.1)) @ follows.T
 
 
-def fit(model: Likelihood, joint: Solution, sign: float = -1.0) -> Solution:
-    """From the joint mode. With a `sign` of 1 the determinant is added, which for fixed effects
-    under a canonical link conditions on their totals (Barndorff-Nielsen and Cox, 1979)."""
+def fit(model: Likelihood, joint: Solution) -> Solution:
+    """From the joint mode of coefficients and effects."""
     model = model.holding(joint.penalty)
     with np.errstate(all="ignore"):
-        objective = _Objective(model, joint, sign)
+        objective = _Objective(model, joint)
         options = {"gtol": TOLERANCE, "maxiter": 300}
         found = optimize.minimize(
             objective, np.zeros(objective.size), jac=True, method="BFGS", options=options

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gdpar.core.arrays import Array
-from gdpar.model import laplace, quadrature
+from gdpar.model import incidental, laplace, quadrature
 from gdpar.model.solver import Control, Likelihood, Solution, solve
 
 ROUGH = Control(tolerance=1e-2, sweeps=1)
@@ -19,10 +19,12 @@ def fit(model: Likelihood, start: Array | None = None) -> Solution:
     if effects.is_intercept:
         joint = solve(model, start)
         return joint if family.symmetric or not usable(joint) else quadrature.fit(model, joint)
-    sign = -1.0 if effects.random else family.fixed_effects_sign
+    if not effects.random:
+        joint = solve(model, start)
+        return incidental.corrected(model, joint) if family.incidental and usable(joint) else joint
     smooths = any(ridge.value is None for ridge in model.ridges)
-    joint = solve(model, start, control=ROUGH if effects.random and not smooths else None)
-    return laplace.fit(model, joint, sign) if sign and usable(joint) else joint
+    joint = solve(model, start, control=None if smooths else ROUGH)
+    return laplace.fit(model, joint) if usable(joint) else joint
 
 
 def usable(solution: Solution) -> bool:

@@ -9,6 +9,7 @@ from scipy import linalg, sparse
 from gdpar.core.arrays import Array
 from gdpar.core.groupings import lies_within, same_levels
 from gdpar.core.table import Table
+from gdpar.model.incidental import reference_bias
 from gdpar.model.normal_equations import Jacobian
 from gdpar.model.solver import Likelihood, Solution
 from gdpar.stats.effects import Effects, stacked
@@ -65,6 +66,8 @@ def robust_covariance(
     robust = _with_effects(influence, model, solution, rows)
     added = np.zeros(robust.matrix.shape)
     added[: len(solution.state), : len(solution.state)] = solution.from_roots
+    references = model.predictors["mu"].groups
+    added[:references, :references] += reference_bias(model, solution) ** 2
     return replace(robust, matrix=robust.matrix + added)
 
 

@@ -264,6 +264,8 @@ class _Newton:
         step, trouble = None, "no convergence"
         objective = None
         tightest = 1e-2 if len(self.free.columns) else 1e-4 if self.effects else 1e-9
+        if self.effects and self.effects.has_fixed:  # each level adds its own last bit to the gain
+            tightest = max(tightest, min(1e-5 * self.effects.size, 1e-2))
         tolerance = self.control.tolerance or tightest
         for iteration in range(self.control.iterations):
             if self._is_perfect():

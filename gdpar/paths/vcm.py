@@ -67,6 +67,11 @@ def _convergence(problem: Problem, solution: Solution) -> Convergence:
         finding = f"separation: {terms} predicts some outcomes perfectly; merge or drop it"
     elif solution.trouble == "perfect fit":
         finding = "perfect fit: the terms reproduce the outcome exactly, leaving nothing to test"
+    elif solution.effects and solution.effects.has_fixed:
+        finding = (
+            "the fit did not converge; in this family the fixed effects may have too few rows "
+            "each, so try random ones, as in (1 | g)"
+        )
     else:
         finding = "the fit did not converge; try a simpler formula or another family"
     return Convergence(converged=False, finding=finding)

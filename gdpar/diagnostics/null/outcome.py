@@ -56,7 +56,7 @@ class Outcome:
 
     @classmethod
     def of(cls, family: Family, y: Array, params: Params, offset: Any = None) -> "Outcome":
-        """A zero-modified family's outcomes must be its positive counts."""
+        """Where zeros have a chance of their own, the outcomes must be the positive ones."""
         n, heap = len(y), np.zeros(len(y), int)
         side = params["censored"] if np.any(params.get("censored", 0)) else None
         for end, tied in ((-1, y == y.min()), (1, y == y.max())):
@@ -67,8 +67,8 @@ class Outcome:
             value = _inside(edges, spread)
             binary = family.link == "logit" and np.max(params.get("trials", 1)) == 1
         elif family.has_zeros:
-            edges, spread = _latent_amounts(family, y, params)
-            value, binary, heap = _inside(edges, spread), False, heap * (heap < 0)
+            value, edges, spread = _latent_amounts(family, y, params)
+            binary = False
         else:
             spread = np.broadcast_to(family.weight(params) ** -0.5, n)
             value, binary = family.linked(y, params), not many_valued(y)
@@ -144,17 +144,28 @@ def _censored(values: Array, side: Array, spread: Array) -> Array:
     return np.asarray(edges)
 
 
-def _latent_amounts(family: Family, y: Array, params: Params) -> tuple[Array, Array]:
-    """As for counts, but only a zero stands for a wide interval."""
-    mean = family.mean(params)
+def _latent_amounts(family: Family, y: Array, params: Params) -> tuple[Array, Array | None, Array]:
+    """As for counts, given that the amount is positive: its value, any ends, and the spread."""
+    params = params | {"mu": np.broadcast_to(params["mu"], len(y))}
+    zero = family.cdf(0.0, params)
+    middle = family.mean(params) / (1 - zero)
+    spread = _latent_spread(family, middle, params, least=1e-300)
+
+    def latent(amounts: Array) -> Array:
+        level = (family.cdf(amounts, params) - zero) / (1 - zero)
+        return np.asarray(params["mu"] + spread * special.ndtri(np.clip(level, 1e-14, 1 - 1e-14)))
+
+    edges = _rounding(np.log(y))
+    return latent(y), None if edges is None else latent(np.exp(edges)), spread
+
+
+def _latent_spread(family: Family, middle: Array, params: Params, least: float) -> Array:
+    """The spread s at which the latent mean moves in step with eta, around a typical outcome."""
     up, down = (
-        family.quantile_residuals(mean, params | {"mu": params["mu"] + step})
+        _normal_score(family, middle, params | {"mu": params["mu"] + step}, least)
         for step in (1e-3, -1e-3)
     )
-    spread = np.broadcast_to(2e-3 / np.maximum(down - up, 2e-5), len(y))
-    score = family.quantile_residuals(y, params, 1.0)
-    ends = np.array([np.where(y > 0, score - EXACT, -np.inf), score + EXACT * (y > 0)])
-    return params["mu"] + spread * ends, spread
+    return np.asarray(2e-3 / np.maximum(down - up, 2e-5))
 
 
 def _latent_shares(family: Family, logits: Array, params: Params, spread: Array) -> Array:
@@ -165,18 +176,14 @@ def _latent_shares(family: Family, logits: Array, params: Params, spread: Array)
 
 
 def _latent_counts(family: Family, y: Array, params: Params) -> tuple[Array, Array]:
-    """The two ends, and the spread s at which the latent mean moves in step with eta."""
+    """The two ends, and the spread."""
     least = 0.0
     if isinstance(family, ZeroModified):
         family, least = family.count, 1.0
     params = params | {"mu": np.broadcast_to(np.maximum(params["mu"], -20), len(y))}
     most = params.get("trials", 1 if family.link == "logit" else np.inf)
     middle = np.clip(np.floor(family.mean(params)), least, most - 1)
-    up, down = (
-        _normal_score(family, middle, params | {"mu": params["mu"] + step}, least)
-        for step in (1e-3, -1e-3)
-    )
-    spread = 2e-3 / np.maximum(down - up, 2e-5)
+    spread = _latent_spread(family, middle, params, least)
     ends = np.array([_normal_score(family, at, params, least) for at in (y - 1, y)])
     ends[1] = np.where(y < most, np.maximum(ends[1], ends[0] + 1e-6), np.inf)
     return params["mu"] + spread * ends, spread

@@ -16,7 +16,6 @@ from gdpar.diagnostics import thresholds
 from gdpar.diagnostics.null.covariates import Covariates
 from gdpar.diagnostics.null.outcome import Outcome
 from gdpar.model.families import get_family
-from gdpar.model.families.zeros import ZeroModified
 from gdpar.model.problem import multipliers
 from gdpar.stats.ranks import normal_scores
 
@@ -142,8 +141,8 @@ class Sample:
     @classmethod
     def of(cls, evidence: Evidence, most_drawn: int = Plan().max_rows) -> "Sample":
         """Rows with frequency weights give their individuals, or an even sample of very many.
-        Separated rows are left out, and so are a zero-modified family's zeros, which are a
-        coordinate of their own."""
+        Separated rows are left out, and so are zeros with a chance of their own, which are a
+        separate coordinate."""
         family, time, timed = get_family(evidence.family), evidence.table.time, evidence.time_terms
         rows, missed = evidence.table.individuals(most_drawn)
         weight = multipliers(evidence.table, family)
@@ -189,7 +188,7 @@ class Sample:
 def telling(evidence: Evidence) -> Array:
     """The rows that can say something about the mean. One that is alone in a fixed level cannot."""
     rows = np.ones(len(evidence), bool) if evidence.separated is None else ~evidence.separated
-    if isinstance(get_family(evidence.family), ZeroModified):
+    if get_family(evidence.family).sets_zeros_apart:
         rows = rows & (evidence.y > 0)
     counts = 1.0 if evidence.table.counts is None else evidence.table.counts
     for own in (own for own in evidence.groupings if own.fixed):

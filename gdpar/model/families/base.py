@@ -73,9 +73,8 @@ class Density(ABC):
     """Whether the mean's estimate is the same at any dispersion."""
     symmetric: ClassVar[bool] = False
     """Whether errors are added to "mu", and are as likely up as down."""
-    fixed_effects_sign: ClassVar[float] = 0.0
-    """With how much of the log determinant of fixed effects' information the likelihood is rid of
-    the bias that estimating so many of them brings: see `laplace.fit`."""
+    incidental: ClassVar[bool] = False
+    """Whether many fixed effects bias the other estimates, beyond what REML corrects."""
     scoring_can_cycle: ClassVar[bool] = False
     """Whether far outcomes hold so much more than the expected information that steps overshoot."""
     bounds: ClassVar[dict[str, tuple[float, float]]] = {}
@@ -169,6 +168,11 @@ class Family(Density):
     """The numbers that ordered levels stand for."""
     overdispersed: ClassVar[str | None] = None
     """The family that adds a dispersion to this one, and keeps its mean."""
+
+    @property
+    def sets_zeros_apart(self) -> bool:
+        """Whether the battery judges the zeros separately from the other outcomes."""
+        return self.has_zeros or "zero" in self.links
 
     @abstractmethod
     def cdf(self, y: Any, p: Params) -> Any: ...

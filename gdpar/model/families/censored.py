@@ -12,6 +12,8 @@ class Censored(Family):
     """The fixed parameter "censored" is 1 where the true outcome lies above y, -1 where it lies
     below, and otherwise 0. The mean, quantiles and draws are those of the true outcome."""
 
+    incidental = True
+
     def __init__(self, family: Family) -> None:
         self.family = family
         shared = ("links", "support", "dispersion", "bounds")

@@ -56,7 +56,7 @@ class NegativeBinomial(Poisson):
     name = "negbin"
     links: ClassVar = {"mu": "log", "shape": "log"}
     bounds: ClassVar = {"shape": (-8.0, 11.0)}
-    fixed_effects_sign = -1.0
+    incidental = True
     overdispersed = None
 
     def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:
@@ -101,7 +101,7 @@ class Binomial(Family):
     links: ClassVar = {"mu": "logit"}
     support = "whole numbers from 0 to the trials"
     discrete = True
-    fixed_effects_sign = 1.0
+    incidental = True
     has_trials: ClassVar[bool] = True
     overdispersed: ClassVar[str | None] = "beta_binomial"
 
@@ -153,7 +153,6 @@ class BetaBinomial(Binomial):
     name = "beta_binomial"
     links: ClassVar = {"mu": "logit", "phi": "log"}
     bounds: ClassVar = {"phi": (-6.0, 10.0)}
-    fixed_effects_sign = -1.0
     overdispersed = None
 
     def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:

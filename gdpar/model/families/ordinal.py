@@ -21,7 +21,7 @@ class Ordinal(Family):
     links: ClassVar = {"mu": "logit"}
     support = "ordered levels"
     discrete = True
-    fixed_effects_sign = 1.0
+    incidental = True
 
     def __init__(self, scale: tuple[float, ...] = (0, 1)) -> None:
         """`scale` has the number that each level stands for."""

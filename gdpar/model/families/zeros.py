@@ -16,7 +16,7 @@ class ZeroModified(Family):
     count: ClassVar[Poisson]
     support = Poisson.support
     discrete = True
-    fixed_effects_sign = -1.0
+    incidental = True
     bounds: ClassVar = NegativeBinomial.bounds | {"zero": (-12.0, 12.0)}
 
     def log_scale(self, p: Params, ops: Ops = NUMPY) -> Any:
