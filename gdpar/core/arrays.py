@@ -17,14 +17,23 @@ def take(params: Params, rows: Any) -> Params:
 
 
 def sum_by(codes: Array, values: Array, size: int, weights: Array | None = None) -> Array:
-    """Sum a vector, or the rows of a matrix with any weights, within each code."""
+    """Sum a vector, or the rows of a matrix, with any weights within each code."""
     if values.ndim == 1:
+        values = values if weights is None else values * weights
+        if len(codes) > max(100 * size, 20_000) and (codes[1:] >= codes[:-1]).all():
+            # Long runs of one code, as times have, are summed ten times faster as runs.
+            edges = np.searchsorted(codes, np.arange(size + 1))
+            present, sums = np.diff(edges) > 0, np.zeros(size)
+            sums[present] = np.add.reduceat(values, edges[:-1][present], dtype=float)
+            return sums
         return np.bincount(codes, values, size)
+    if 0 < values.shape[1] <= 2 and isinstance(values, np.ndarray):
+        return np.column_stack([sum_by(codes, column, size, weights) for column in values.T])
     from scipy.sparse import csc_array
 
     n = len(codes)
     weights = np.ones(n) if weights is None else np.ascontiguousarray(weights)
-    return np.asarray(csc_array((weights, codes, np.arange(n + 1)), (size, n)) @ values)
+    return dense_of(csc_array((weights, codes, np.arange(n + 1)), (size, n)) @ values)
 
 
 def mean_by(codes: Array, values: Array, size: int) -> Array:
@@ -79,3 +88,10 @@ def canonical_order(columns: list[Array]) -> Array:
 
 def dense_of(matrix: Any) -> Array:
     return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix)
+
+
+def row_products(left: Any, right: Any) -> Array:
+    """The inner product of each pair of rows. The left matrix may be sparse."""
+    if isinstance(left, np.ndarray):
+        return np.asarray(np.einsum("ij,ij->i", left, right))
+    return np.asarray((left * right).sum(axis=1))

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from gdpar.core.arrays import renumber
 from gdpar.core.errors import InputError
 
 # Whole numbers stored as text are codes when they take no more values than this.
@@ -69,8 +70,20 @@ def _distinct(values: pd.Series) -> Any:
         raise InputError(f"Column {values.name!r} holds lists or other nested values.") from None
 
 
+def _is_whole(values: pd.Series) -> bool:
+    return isinstance(values.dtype, np.dtype) and values.dtype.kind == "i"
+
+
 def as_factor(values: pd.Series) -> pd.Series:
     """A categorical of the levels that occur: in the user's order if given, else sorted."""
+    if (
+        _is_whole(values)
+        and len(values)
+        and int(values.max()) - int(values.min()) < 4 * len(values)
+    ):
+        present, codes = renumber(values.to_numpy(np.int64) - (least := int(values.min())))
+        factor = pd.Categorical.from_codes(codes, present + least, validate=False)
+        return pd.Series(factor, values.index, name=values.name)
     if is_factor(values):
         levels = values.cat.remove_unused_categories().cat.categories.tolist()
     else:
@@ -107,6 +120,8 @@ def as_variable(values: pd.Series, categorical: bool = False) -> pd.Series:
     kind = types.infer_dtype(values) if values.dtype == object else ""
     if is_factor(values) or types.is_bool_dtype(values.dtype) or kind == "boolean":
         return as_factor(values)
+    if categorical and _is_whole(values):
+        return values.astype(int)
     if types.is_numeric_dtype(values.dtype) or kind in _NUMERIC_KINDS:
         numbers = as_numbers(values)
         # C(month) should name its levels 2, 3, ... and not 2.0, 3.0, ...

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gdpar.core.arrays import Array, renumber
+from gdpar.core.arrays import Array, renumber, sum_by
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +57,10 @@ class Grouping:
             (self.columns.ravel(), places, width * np.arange(rows + 1)), (rows, self.size * width)
         )
 
+    @cached_property
+    def counts(self) -> Array:
+        return np.bincount(self.codes, minlength=self.size)
+
     def on_rows(self, effects: Any) -> Any:
         """What some effects, or each column of them, add to each row."""
         if self.z is None and isinstance(effects, np.ndarray):
@@ -65,14 +69,16 @@ class Grouping:
 
     def totals(self, values: Any) -> Any:
         """The transpose of `on_rows`."""
-        if self.z is None and values.ndim == 1:
-            return np.bincount(self.codes, values, self.size)
+        if self.z is None and isinstance(values, np.ndarray):
+            return sum_by(self.codes, values, self.size)
         return self.matrix.T @ values
 
 
 def lies_within(inner: Array, outer: Array) -> bool:
     """Whether rows that share one code always share the other."""
-    some = slice(2000)  # most pairs show at once that they cross
+    if inner is outer or (np.array_equal(inner[:99], outer[:99]) and np.array_equal(inner, outer)):
+        return True
+    some = slice(None, None, 1 + len(inner) // 5000)  # most pairs show at once that they cross
     for fine, coarse in ((inner[some], outer[some]), (inner, outer)):
         own = np.empty(fine.max(initial=0) + 1, coarse.dtype)
         own[fine] = coarse
@@ -82,7 +88,7 @@ def lies_within(inner: Array, outer: Array) -> bool:
 
 
 def same_levels(first: Array, second: Array) -> bool:
-    return first is second or (lies_within(first, second) and lies_within(second, first))
+    return lies_within(first, second) and lies_within(second, first)
 
 
 def with_unit(groupings: list[Grouping], name: str, unit: Array) -> list[Grouping]:

@@ -369,5 +369,6 @@ def _row_order(
         return np.argsort(coded["time"].codes)
     order = canonical_order(columns if weights is None else [*columns, weights])
     if "time" in coded:
-        order = order[np.argsort(coded["time"].codes[order], kind="stable")]
+        narrow = coded["time"].codes.astype(np.min_scalar_type(len(coded["time"])))  # sorts faster
+        order = order[np.argsort(narrow[order], kind="stable")]
     return order

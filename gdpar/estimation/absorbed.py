@@ -55,8 +55,8 @@ def absorbed_errors(problem: Problem, estimates: Estimates, robust: bool) -> lis
     model, family = problem.likelihood({}), problem.family
     scores, information = map(model.weighted, family.derivatives(problem.y, params))
     weights = np.broadcast_to(np.maximum(information["mu", "mu"], 0), problem.rows.n)
-    effects = effects.scaled(float(weights.mean()), fixed_only=True)
-    precision, x = Precision(effects, weights), problem.rows.x["mu"]
+    precision, x = Precision.of(effects, weights), problem.rows.x["mu"]
+    effects = precision.effects
     share = (
         precision.solve(effects.totals(x * weights[:, None]))
         if x.size

@@ -138,7 +138,9 @@ def _spectrum_within(x: Array, names: Array, fixed: Effects, problem: Problem) -
     weighted = x if problem.separated is None else x * ~problem.separated[:, None]
     totals, gram = fixed.totals(weighted), weighted.T @ x
     length = np.sqrt(gram.diagonal()) + 1e-300
-    within = (gram - totals.T @ Precision(fixed, weights).solve(totals)) / np.outer(length, length)
+    within = (gram - totals.T @ Precision.of(fixed, weights).solve(totals)) / np.outer(
+        length, length
+    )
     if (flat := within.diagonal() < 10 * SMALLEST_EIGENVALUE).any():
         raise IdentifiabilityError(
             f"The fixed effects of {absorbed} leave no variation in: {', '.join(names[flat][:8])}. "

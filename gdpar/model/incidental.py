@@ -68,11 +68,20 @@ def corrected(model: Likelihood, joint: Solution) -> Solution:
             except np.linalg.LinAlgError:
                 break
             if step.decrement < 1e-5:
-                return replace(joint, state=state, covariance=step.covariance, values=mode.values, step=step)
+                return replace(
+                    joint, state=state, covariance=step.covariance, values=mode.values, step=step
+                )
             assert step.eliminated is not None
             length, before = length / 2 if step.decrement > before else length, step.decrement
-            change = step.change * length / max(np.abs(step.change[model.slices["mu"].stop :]).max(initial=0), 1)
-            state, values = model.within_bounds(state + change), mode.values - step.eliminated.share @ change
+            change = (
+                step.change
+                * length
+                / max(np.abs(step.change[model.slices["mu"].stop :]).max(initial=0), 1)
+            )
+            state, values = (
+                model.within_bounds(state + change),
+                mode.values - step.eliminated.share @ change,
+            )
     return replace(joint, trouble="no convergence", separated=None)
 
 
@@ -83,4 +92,6 @@ def reference_bias(model: Likelihood, solution: Solution) -> float:
         return 0.0
     with np.errstate(all="ignore"):
         mode = mode_of(model, solution.state, effects, solution.values)
-        return -float(np.average(_moved(mode, _shortfalls(model, mode)["mu"]), weights=effects.mass))
+        return -float(
+            np.average(_moved(mode, _shortfalls(model, mode)["mu"]), weights=effects.mass)
+        )

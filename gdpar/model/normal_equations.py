@@ -75,7 +75,9 @@ class Jacobian:
         x, own = self.x[rows], np.broadcast_to(self.own, len(self.x))[rows, None]
         if self.group is not None:
             own = own * (self.group[rows, None] == np.arange(self.groups))
-        return np.hstack([own, x])
+        found = np.empty((len(x), self.size), order="F")
+        found[:, : self.groups], found[:, self.groups :] = own, x
+        return found
 
     def leverage(self, covariance: Array, effects: Effects, share: Array) -> Array:
         """The variance that the state adds to each row, once the effects have followed it."""
@@ -91,7 +93,7 @@ class Jacobian:
         weight, found = _by_row(weight, len(self.x)), []
         cell = grouping.codes if self.group is None else grouping.codes * self.groups + self.group
         for scaled in [weight] if grouping.z is None else (weight * z for z in grouping.z.T):
-            references = np.bincount(cell, self._own(scaled), grouping.size * self.groups)
+            references = sum_by(cell, self._own(scaled), grouping.size * self.groups)
             terms = sum_by(grouping.codes, self.x, grouping.size, scaled)
             found.append(np.hstack([references.reshape(grouping.size, -1), terms]))
         return np.stack(found, axis=1).reshape(-1, self.size)
@@ -249,7 +251,7 @@ class Equations:
         random grouping."""
         penalty, before = penalty.copy(), np.array(np.inf)
         sweeps *= bool(len(free.columns) or (effects and effects.random))
-        precision = Precision(effects, self.weights) if effects else None
+        precision = Precision.of(effects, self.weights) if effects else None
         for _ in range(sweeps):
             step = self.solve(state, penalty, values, precision)
             edf = free.total(1 - penalty * step.covariance.diagonal())

@@ -48,7 +48,7 @@ class Modulation:
 def delta(x: Any, group: Any, reference: Any, coef: Any, modulation: Modulation | None) -> Any:
     """Each row's departure from its reference."""
     if modulation is None:
-        return x @ coef
+        return x.dot(coef)
     total = 0
     for kind, multiplier in enumerate(modulation.multipliers(reference)):
         if len(columns := np.flatnonzero(modulation.kind == kind)):

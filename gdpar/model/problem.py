@@ -1,6 +1,7 @@
 """One outcome's formula joined with its rows: what every path is asked to fit."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -95,7 +96,7 @@ class Problem:
     def row_mass(self) -> Array:
         return np.ones(self.rows.n) if (mass := self.mass) is None else mass
 
-    @property
+    @cached_property
     def effects(self) -> Effects | None:
         return Effects.of(self.rows.groupings, self.mass)
 

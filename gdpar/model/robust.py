@@ -102,7 +102,7 @@ def _with_effects(
     assert effects is not None
     counts, n = influence.counts, len(mean.score)
     weights = mean.information * counts
-    precision = Precision(effects, weights if np.ptp(weights) else weights[0])
+    precision = Precision.of(effects, weights if np.ptp(weights) else weights[0])
     share = _by_rows(precision.solve(effects.totals(mean.x * weights[:, None])))
     absorbed = np.minimum(mean.information * precision.row_variances, 1)
     parts = [replace(mean, x=_by_rows(mean.x - effects.on_rows(share)), absorbed=absorbed)]

@@ -227,6 +227,13 @@ class _Newton:
         self.row_information: Any = 1.0
         self.previous: tuple[Step, Array] | None = None
         self.correction: Params = {}
+        self.restarts = (
+            start is None
+            and bool(self.effects and not self.effects.random)
+            and self.family.symmetric
+            and self.family.dispersion_factors_out
+            and not np.ndim(self.family.weight(self.params))
+        )
         shrinks = bool(model.ridges or model.effects)
         # REML's correction to the dispersion, wherever it leaves the plain slopes as they are.
         corrected = self.family.dispersion_factors_out or shrinks
@@ -255,10 +262,25 @@ class _Newton:
             assert mean.group is not None
             state[: mean.groups] = mean_by(mean.group, target - level, mean.groups)
         state[: mean.groups] += level
-        for name, value in self.family.start(model.y, model.params(state)).items():
+        return self._with_others(state, model.params(state))
+
+    def _with_others(self, state: Array, params: Params) -> Array:
+        """With rough constants for the parameters other than the mean."""
+        model, state = self.model, state.copy()
+        for name, value in self.family.start(model.y, params).items():
             at, predictor = model.slices[name], model.predictors[name]
+            state[at] = 0
             state[at][: predictor.groups] = value - np.mean(predictor.offset)
         return state
+
+    def _after_least_squares(self) -> None:
+        """A Gaussian's first step has found its fixed effects, which may take most of the spread."""
+        name, power = self.family.dispersion or ("", 0.0)
+        self.state = self._with_others(self.state, self.params)
+        at = self.model.slices[name].start
+        spent = self._limited(self.model.predictors["mu"].size) / self.total
+        self.state[at : at + self.model.predictors[name].groups] += np.log1p(-spent) / power
+        self.params = self.model.params(self.state, self.values)
 
     def run(self) -> Solution:
         step, trouble = None, "no convergence"
@@ -280,6 +302,9 @@ class _Newton:
                 step.decrement < 1e-5 and bool(self._moved(step))
             )
             moved, objective = self._search(step, objective, trust=settled)
+            if self.restarts and not iteration:
+                self._after_least_squares()
+                objective = None
             if settled or (not moved and step.decrement < 1e-2):
                 trouble = ""
             if settled or not moved:
@@ -338,8 +363,6 @@ class _Newton:
         equations = Equations.of(jacobians, scores, info, model.effects, self.products)
         equations.information[:] -= missing
         hold_at_bounds(equations, model, self.state, self.penalty)
-        if self.effects and self.effects.has_fixed:
-            self.effects = self.effects.scaled(np.mean(np.abs(equations.weights)), fixed_only=True)
         self.penalty, step = equations.reml(
             self.state,
             self.penalty,

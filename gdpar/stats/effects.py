@@ -6,7 +6,7 @@ Arrays of effects have them along the first axis.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
@@ -54,6 +54,8 @@ class Effects:
     roots: list[Array]
     mass: Array | None = None
     """Each row's part of the population, over which the fixed effects average to zero."""
+    memo: dict[str, Any] = field(default_factory=dict)
+    """Work that holds for any roots."""
 
     @classmethod
     def of(cls, groupings: list[Grouping], mass: Array | None = None) -> "Effects | None":
@@ -88,6 +90,8 @@ class Effects:
 
     def where(self, wanted: Callable[[Grouping], bool]) -> "Effects | None":
         kept = [k for k, own in enumerate(self.groupings) if wanted(own)]
+        if len(kept) == len(self.groupings):
+            return self
         groupings, roots = [self.groupings[k] for k in kept], [self.roots[k] for k in kept]
         return Effects(groupings, roots, self.mass) if kept else None
 
@@ -134,7 +138,7 @@ class Effects:
         """Each fixed effect's weight in their total over the population; zero for the others."""
         return np.concatenate(
             [
-                np.bincount(own.codes, self.mass, own.size)
+                (own.counts if self.mass is None else own.totals(self.mass))
                 if own.fixed
                 else np.zeros(own.size * own.width)
                 for own in self.groupings
@@ -176,5 +180,6 @@ def at_infinity(effects: Effects, side: Array | None, unit: float) -> tuple[Effe
     """Starting values, with any certain levels where they would end. The centring omits them."""
     signs, certain = certain_levels(effects.groupings, side if effects.has_fixed else None)
     if certain.any():
-        effects = replace(effects, mass=~certain * (1.0 if effects.mass is None else effects.mass))
+        mass = ~certain * (1.0 if effects.mass is None else effects.mass)
+        effects = Effects(effects.groupings, effects.roots, mass)
     return effects, FAR * unit * np.concatenate(signs)

@@ -7,6 +7,8 @@ and inverse are taken from its own blocks, which is exact for one grouping neste
 """
 
 from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -14,7 +16,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from gdpar.core.arrays import Array, dense_of
+from gdpar.core.arrays import Array, dense_of, row_products
 from gdpar.core.groupings import Grouping, lies_within
 from gdpar.stats.effects import Effects, block_diagonal, by_level
 
@@ -49,6 +51,14 @@ def _summed(codes: Array, size: int, *factors: Any) -> Array:
     return np.asarray(np.bincount(codes, varying, size) * constant)
 
 
+def _columns_of(effects: Effects) -> list[Array]:
+    """By grouping and row, what each of the standardised effects multiplies."""
+    return [
+        np.broadcast_to(root, (len(own.codes), 1)) if own.z is None else own.z @ root
+        for own, root in zip(effects.groupings, effects.roots)
+    ]
+
+
 def _inverses(blocks: Array) -> tuple[Array, float]:
     """With the sum of their log determinants."""
     if blocks.shape[1] > 1:
@@ -59,11 +69,17 @@ def _inverses(blocks: Array) -> tuple[Array, float]:
     return 1 / blocks, float(np.log(blocks).sum())
 
 
+def _entries(matrix: Any, down: Array, across: Array) -> Array:
+    if sparse.issparse(matrix):
+        return np.asarray(matrix[down, across])
+    return np.asarray(matrix.take(down * matrix.shape[1] + across))
+
+
 def _blocks_of(matrix: Any, first: int, grouping: Grouping) -> Array:
     """A grouping's own blocks on the diagonal of a matrix, from its first effect on."""
     places = first + np.arange(grouping.size * grouping.width).reshape(-1, grouping.width, 1)
     down, across = (part.ravel() for part in np.broadcast_arrays(places, places.swapaxes(1, 2)))
-    return np.asarray(matrix[down, across]).reshape(-1, grouping.width, grouping.width)
+    return _entries(matrix, down, across).reshape(-1, grouping.width, grouping.width)
 
 
 class _Inverted:
@@ -118,10 +134,7 @@ class Precision:
     def __init__(self, effects: Effects, weights: Any) -> None:
         self.effects, self.weights = effects, weights
         groupings, self._first = effects.groupings, effects.slices[0].stop
-        self._columns = [
-            np.broadcast_to(root, (len(own.codes), 1)) if own.z is None else own.z @ root
-            for own, root in zip(groupings, effects.roots)
-        ]
+        self._columns = _columns_of(effects)
         self.information = [level_products(*own, weights) for own in zip(groupings, self._columns)]
         """By grouping and level, what its rows say about v if all other effects are known."""
         blocks = [
@@ -132,6 +145,22 @@ class Precision:
         self._rest = self._complement(blocks) if len(blocks) > 1 else None
         if self._rest:
             self.logdet += self._rest.logdet
+        if effects.has_fixed:
+            along = self._unconstrained(effects.centring)
+            self._along_centring = along / (along @ effects.centring)
+
+    @classmethod
+    def of(cls, effects: Effects, weights: Any) -> "Precision":
+        """With fixed roots that suit the weights. Fixed effects under equal weights then always
+        have the same H, which is worked out once."""
+        effects = effects.scaled(float(np.mean(np.abs(weights))), fixed_only=True)
+        if effects.random or np.ndim(weights):
+            return cls(effects, weights)
+        if "precision" not in effects.memo:
+            effects.memo["precision"] = cls(replace(effects, memo={}), weights)
+        found: Precision = copy(effects.memo["precision"])
+        found.effects, found.weights, found._columns = effects, weights, _columns_of(effects)
+        return found
 
     @property
     def exact(self) -> bool:
@@ -195,11 +224,6 @@ class Precision:
             found = np.concatenate([found - self._share @ rest, rest])
         return effects.mapped(effects.roots, found)
 
-    @cached_property
-    def _along_centring(self) -> Array:
-        found = self._unconstrained(self.effects.centring)
-        return np.asarray(found / (found @ self.effects.centring))
-
     def solve(self, totals: Any) -> Any:
         """The effects u that some `Effects.totals` of scores call for. The fixed ones average to
         zero. Sparse totals give a sparse solution only for one random grouping."""
@@ -207,7 +231,7 @@ class Precision:
             totals = dense_of(totals)
         found = self._unconstrained(totals)
         if self.effects.has_fixed:
-            found -= np.multiply.outer(self._along_centring, self.effects.centring @ found)
+            found.T[...] -= np.multiply.outer(self.effects.centring @ found, self._along_centring)
         return found
 
     def _reach(self) -> Iterator[tuple[slice, Any, Any]]:
@@ -228,8 +252,7 @@ class Precision:
         (first, *others), own = self.effects.groupings, self._inverse.copy()
         for levels, share, reach in self._reach():
             for a, b in product(range(first.width), repeat=2):
-                both = share[a :: first.width] * reach[b :: first.width]
-                own[levels, a, b] += both.sum(axis=1)
+                own[levels, a, b] += row_products(share[a :: first.width], reach[b :: first.width])
         inverse = self._rest.inverse
         return [own] + [
             _blocks_of(inverse, self._in_rest(k).start, other) for k, other in enumerate(others, 1)
@@ -256,12 +279,13 @@ class Precision:
         ]
         for (a, down, left), (b, across, right) in product(others, repeat=2):
             if a < b:
-                total += 2 * left * right * self._rest.inverse[down, across]
+                total += 2 * left * right * _entries(self._rest.inverse, down, across)
         for levels, _, reach in self._reach():
             rows: Any = slice(None)
             if reach.shape[0] < self._first:
                 rows = np.flatnonzero((first.codes >= levels.start) & (first.codes < levels.stop))
             for j, (_, across, right) in product(range(first.width), others):
                 down = (first.codes[rows] - levels.start) * first.width + j
-                total[rows] -= 2 * columns[0][rows, j] * right[rows] * reach[down, across[rows]]
+                both = _entries(reach, down, across[rows])
+                total[rows] -= both * (2 * columns[0][rows, j] * right[rows])
         return np.maximum(total, 0)

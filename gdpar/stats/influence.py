@@ -7,9 +7,9 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
-from gdpar.core.arrays import Array, dense_of, sum_by
+from gdpar.core.arrays import Array, dense_of, row_products, sum_by
 
 CELLS = 100_000
 """How many values are worked on at once: few enough for the processor's cache."""
@@ -85,15 +85,21 @@ class Influence:
         """The penalties' share of the covariance, which allows for a smooth's bias."""
         return np.asarray(self.covariance * self.penalty @ self.covariance)
 
-    def _pulls(self, part: Scored, at: slice) -> Iterator[tuple[slice, Any, Array]]:
+    def _pulls(
+        self, part: Scored, at: slice, fewest_rows: int = 0
+    ) -> Iterator[tuple[slice, Any, Array]]:
         """By chunks of rows: their derivatives, and how their scores move the estimates."""
-        for rows in _chunks(part.x, fewest_rows=1000):
+        for rows in _chunks(part.x, max(fewest_rows, 1000)):
             x, covariance = part.x[rows], self.covariance[at, at]
             yield rows, x, x @ covariance if covariance.size > 1 else x * covariance
 
     @cached_property
     def _counts(self) -> Array:
         return np.broadcast_to(self.counts, len(self.parts[0].score))
+
+    def _times(self, values: Array) -> Array:
+        """For all the individuals of each row."""
+        return values * self.counts if np.ndim(self.counts) else values
 
     @cached_property
     def _hat(self) -> list[tuple[Array, Array]]:
@@ -102,27 +108,31 @@ class Influence:
         found, used = [], 1 - self.penalty * self.covariance.diagonal()
         for part, at in zip(self.parts, self.slices):
             variance = np.concatenate(
-                [_row_products(x, pull) for _, x, pull in self._pulls(part, at)]
+                [row_products(x, pull) for _, x, pull in self._pulls(part, at)]
             )
-            total = self._counts @ (part.information * variance)
+            total = self._times(part.information) @ variance
             information = part.information * np.clip(used[at].sum() / (total + 1e-300), 0, 1)
             found.append((information, information * variance))
         return found
 
     @property
     def spare(self) -> float:
-        return float(self._counts.sum() - self._counts @ self._hat[0][1])
+        return float(self._counts.sum() - self._times(self._hat[0][1]).sum())
 
     @cached_property
-    def _rescaled(self) -> list[tuple[Array, Array, Array]]:
+    def _rescaled(self) -> list[tuple[Array, Array, Any]]:
         """For each part: the share of each score's variance that the fit leaves, the factor on its
         square, and the variance that is then filled in."""
         found = []
         for part, (_, leverage) in zip(self.parts, self._hat):
-            left = np.clip(1 - leverage - part.absorbed, 1e-12, 1)
-            scale = np.minimum(1 / left, MOST_SCALED)
-            pooled = self._counts @ part.score**2 / (self._counts @ (part.variance * left) + 1e-300)
-            found.append((left, scale, np.maximum(1 - scale * left, 0) * pooled * part.variance))
+            left = np.clip(1 - part.absorbed - leverage, 1e-12, 1)
+            squares = self._times(part.score) @ part.score
+            pooled = squares / (self._times(part.variance) @ left + 1e-300)
+            scale, filled = np.reciprocal(left), np.float64(0)
+            if scale.max() > MOST_SCALED:
+                np.minimum(scale, MOST_SCALED, out=scale)
+                filled = np.maximum(1 - scale * left, 0) * pooled * part.variance
+            found.append((left, scale, filled))
         return found
 
     @cached_property
@@ -136,7 +146,8 @@ class Influence:
             return meat
         scores = [p.score * np.sqrt(scale) for p, (_, scale, _) in zip(self.parts, self._rescaled)]
         for a, b in zip(*np.triu_indices(len(self.parts))):
-            weight = (scores[a] * scores[b] + (a == b) * self._rescaled[a][2]) * self._counts
+            weight = scores[a] * scores[b]
+            weight = self._times(weight + self._rescaled[a][2] if a == b else weight)
             found = _cross(self.parts[a].x[rows], weight[rows], self.parts[b].x[rows])
             meat[self.slices[a], self.slices[b]], meat[self.slices[b], self.slices[a]] = (
                 found,
@@ -161,39 +172,33 @@ class Influence:
 
     def sums(self, codes: Array) -> Array:
         """How far the rows of each code together move the estimates."""
-        counts = self._counts * (codes >= 0)
-        places = (np.maximum(codes, 0), np.arange(len(codes) + 1))
-        totals = [
-            dense_of(
-                sparse.csc_array((part.score * counts, *places), (codes.max() + 1, len(codes)))
-                @ part.x
-            )
-            for part in self.parts
-        ]
+        places, size = codes + 1, codes.max() + 2
+        totals = [sum_by(places, p.x, size, self._times(p.score))[1:] for p in self.parts]
         return np.asarray(np.hstack(totals) @ self.covariance)
 
     def effective_count(self, codes: Array) -> Array:
         found = []
         for part, at in zip(self.parts, self.slices):
-            shares = np.zeros((codes.max() + 2, part.x.shape[1]))  # the last takes the rows of -1
-            for rows, _, pull in self._pulls(part, at):
+            shares = np.zeros((codes.max() + 2, part.x.shape[1]))  # the first is for -1
+            for rows, _, pull in self._pulls(part, at, len(shares)):
                 # Rows come in order of time, so a chunk holds few of the dates.
-                present, own = np.unique(codes[rows], return_inverse=True)
-                weight = part.variance[rows] * self._counts[rows] * (codes[rows] >= 0)
-                shares[present] += sum_by(own, pull**2 * weight[:, None], len(present))
-            shares = shares / self.covariance.diagonal()[at]
+                own = codes[rows] + 1
+                low, high = own.min(), own.max() + 1
+                weight = part.variance[rows] * self._counts[rows]
+                shares[low:high] += sum_by(own - low, pull**2, high - low, weight)
+            shares = shares[1:] / self.covariance.diagonal()[at]
             found.append((shares.sum(axis=0) ** 2 + 1e-300) / (np.sum(shares**2, axis=0) + 1e-300))
         return np.concatenate(found)
 
     def clusters(self, codes: Array) -> Clusters:
         """If M is a cluster's information where the covariance is the identity, the fit takes M
         squared from the expected square of its scores' sum."""
-        taken, directions = [], np.zeros(self.root.shape)
+        taken, directions, places = [], np.zeros(self.root.shape), codes + 1
         for part, at, (information, leverage) in zip(self.parts, self.slices, self._hat):
-            heavy = np.bincount(codes + 1, leverage * self._counts) > SLIGHT
+            heavy = np.bincount(places, self._times(leverage)) > SLIGHT
             heavy[0] = False
-            rows = np.flatnonzero(heavy[codes + 1])
-            weights = (information * self._counts)[rows]
+            rows = np.flatnonzero(heavy[places] if heavy.any() else [])
+            weights = information[rows] * self._counts[rows]
             values, vectors = np.linalg.eigh(
                 _squared_information(part.x[rows], weights, codes[rows], self.root[at, at])
             )
@@ -232,12 +237,6 @@ def root_of(covariance: Array) -> Array:
 def _chunks(x: Any, fewest_rows: int) -> Iterator[slice]:
     step = max(CELLS // x.shape[1], fewest_rows)
     return (slice(start, start + step) for start in range(0, x.shape[0], step))
-
-
-def _row_products(x: Any, other: Array) -> Array:
-    if sparse.issparse(x):
-        return np.asarray((x * other).sum(axis=1))
-    return np.asarray(np.einsum("ij,ij->i", x, other))
 
 
 def _cross(left: Any, weight: Array, right: Any) -> Array:

@@ -49,13 +49,12 @@ class Whitening:
         """Centred by the rows' information, so that the projection leaves the constant as it is."""
         if self.effects is None:
             return None
-        effects = Effects(self.effects.groupings, self.effects.roots, self.root**2)
-        return effects.scaled(float(np.mean(self.root**2)), fixed_only=True)
+        return Effects(self.effects.groupings, self.effects.roots, self.root**2)
 
     @cached_property
     def _fixed(self) -> Precision | None:
         fixed = self._weighted and self._weighted.only(fixed=True)
-        return Precision(fixed, self.root**2) if fixed else None
+        return Precision.of(fixed, self.root**2) if fixed else None
 
     @cached_property
     def _random(self) -> list[_Shrinkage]:
@@ -100,7 +99,7 @@ class Whitening:
         assert self._weighted is not None
         if self._fixed and not self._weighted.random:
             return self._fixed
-        return Precision(self._weighted, self.root**2)
+        return Precision.of(self._weighted, self.root**2)
 
     def by_effects(self, direction: Array, cell: Array) -> Array:
         """A root of the information about each cell's coefficient that the effects take."""

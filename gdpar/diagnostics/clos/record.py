@@ -37,7 +37,9 @@ def clos_record(evidence: Evidence, found: list[tuple[View, Tail, float]], plan:
     record = record.but(profile=contrasts(covariates, tail.extremes, pvalues))
     telling = [own for own in found if own[0].of_units or _scale_has_room(evidence)]
     if not telling:
-        return not_assessed(Clos, "the ends of the scale are too common for a subgroup to stand out")
+        return not_assessed(
+            Clos, "the ends of the scale are too common for a subgroup to stand out"
+        )
     for among, each, _ in telling:
         if np.isfinite(least := _detectable(each, plan.fail_level / len(found))):
             law, kind = each.model.posterior.law, among.units or "rows"

@@ -25,7 +25,7 @@ def without_effects(model: Model, groupings: list[Units]) -> Sample:
     residual, weight = working_rows(model)
     deviation = residual + solution.effects.on_rows(solution.values)
     effects = Effects(own, roots, weight)
-    precision = Precision(effects, weight)
+    precision = Precision.of(effects, weight)
     effect = effects.on_rows(precision.solve(effects.totals(weight * deviation)))
     leverage = np.minimum(weight * precision.row_variances, 1 - 1e-6)
     outcome = sample.outcome.less((effect - leverage * deviation) / (1 - leverage))

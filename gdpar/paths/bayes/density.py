@@ -27,6 +27,8 @@ class Columns:
     def __matmul__(self, coef: Any) -> Any:
         return coef @ self.transposed
 
+    dot = __matmul__
+
     def __getitem__(self, key: tuple[slice, Array]) -> "Columns":
         """The columns of one AMM component, which stand together."""
         first, last = int(key[1][0]), int(key[1][-1])
