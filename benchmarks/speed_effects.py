@@ -75,8 +75,9 @@ def pyfixest():
     data["x"] = effects + rng.normal(size=n)
     data["y"] = 0.5 * data.x + effects + 0.1 * data.year + rng.normal(size=n)
     formula = "y ~ x + C(firm) + C(year)"
+    gdpar(formula, data, unit="firm", time="year")
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # with the battery
     fits = [own_best(formula, data, unit="firm", time=time) for time in (None, "year")]
-    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
     from pyfixest import feols
 

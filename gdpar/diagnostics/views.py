@@ -35,6 +35,8 @@ class View:
     """The plain column whose slope is each unit's outcome, if not its level."""
     cluster: Array | None = None
     """Among rows, each searched row's unit."""
+    blur: float = 0.0
+    """Among rows, the share by which the errors of their levels' effects add to their variance."""
 
     @property
     def of_units(self) -> bool:
@@ -69,9 +71,10 @@ def views_of(
     def fitted(sample: Sample, regimes: list[Term]) -> Model:
         return fit_null(sample.at_most(plan.max_rows, seed), regimes).pruned()
 
-    sample, unit = without_effects(model, groupings), evidence.table.unit
+    (sample, blur), unit = without_effects(model, groupings), evidence.table.unit
     own = fitted(sample, null.of_kind("mu", "season", "regime"))
-    views = [View("rows", own, sample, rows, cluster=unit.codes[own.sample.rows] if unit else None)]
+    cluster = unit.codes[own.sample.rows] if unit else None
+    views = [View("rows", own, sample, rows, cluster=cluster, blur=blur)]
     for units in groupings:
         who = "units" if units.are_clusters else f"levels of {units.grouping.name}"
         among: list[tuple[str, Sample | None, int | None]] = [(who, units.levels(evidence), None)]

@@ -109,7 +109,7 @@ def check_range(name: str, y: Array, family: Family, fixed: Params, table: Table
     if outside.any():
         fits = next(other for other in FAMILIES.values() if other.contains(y, {}).all())
         raise InputError(
-            f"family={family.name.split()[-1]!r} needs {family.support}, but the outcome "
+            f"family={family.title!r} needs {family.support}, but the outcome "
             f"{name!r} has {table.locate(y, outside)}. family={fits.name!r} fits these values."
         )
 

@@ -78,8 +78,9 @@ def thinnable(family: str, tau: Any, noise: Any) -> Family:
     if family not in NOISE:
         hint = " The log of a lognormal outcome is gaussian." * (family == "lognormal")
         raise InputError(
-            f"A {family} outcome cannot be split into independent parts, and a test on groups "
-            f"found in the same data would confirm itself. Thinning covers {', '.join(NOISE)}."
+            f"This {kind.title} outcome cannot be split into independent parts, and a test on "
+            "groups found in the same data would confirm itself. Thinning covers "
+            f"{', '.join(NOISE)}."
             + hint
         )
     if not isinstance(tau, float) or not 0 < tau < 1:

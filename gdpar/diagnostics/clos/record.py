@@ -45,7 +45,8 @@ def clos_record(evidence: Evidence, found: list[tuple[View, Tail, float]], plan:
             law, kind = each.model.posterior.law, among.units or "rows"
             # Clear of the ordinary extremes by the distance that a Fail needs.
             out = np.abs(law.at(special.ndtri([plan.rho / 2, 1 - plan.rho / 2]))).max() / law.spread
-            who = f"{kind} {out + thresholds.SUBGROUP_DISTANCE.fail:.0f} sd out"
+            out = (out + thresholds.SUBGROUP_DISTANCE.fail) * np.sqrt(1 + among.blur)
+            who = f"{kind} {out:.0f} sd out"
             outcome = each.model.sample.outcome
             who = f"improbable {kind}" if outcome.binary or outcome.ranked else who
             finding = f"would detect {each.extremes.sum():,} {who}"

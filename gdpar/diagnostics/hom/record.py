@@ -48,11 +48,18 @@ def hom_record(evidence: Evidence, found: list[tuple[View, Classes, float]], pla
     if not telling:
         return not_assessed(Hom, "the cutpoints of an ordinal scale can fit any mix of classes")
     for among in sorted(telling, key=lambda view: not view.of_units):
-        if (least := detectable_gap(among, len(found), plan)) <= thresholds.OBVIOUS["classes"]:
+        if (least := _unblurred(detectable_gap(among, len(found), plan), among.blur)) <= thresholds.OBVIOUS["classes"]:
             where = f" of {among.units or 'rows'}" * bool(among.of_units or evidence.table.unit)
             finding = f"would detect classes{where} {least:.1f} sd apart"
             return record.but(finding=finding, detectable=least, trace=_trace(among, None))
     return not_assessed(Hom, "too few independent individuals to show any but obvious classes")
+
+
+def _unblurred(gap: float, blur: float) -> float:
+    """The gap that shows as this one among rows whose levels' effects were estimated. Two equal
+    classes add a quarter of its square to the variance behind those estimates."""
+    left = 1 - blur * gap**2 / 4
+    return float(gap * np.sqrt((1 + blur) / left)) if left > 0 else np.inf
 
 
 def _alarm(evidence: Evidence, view: View, classes: Classes, record: Hom) -> Hom:

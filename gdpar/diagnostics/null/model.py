@@ -213,6 +213,17 @@ class Model:
         which the added terms of each parameter are fitted again as a single column."""
         if whole is self.sample or not whole.groupings:
             return self.on(whole)
+        if self._refit is None or self._refit.sample is not whole:
+            self.__dict__["_refit"] = self._fitted_on(whole)
+        assert self._refit is not None
+        return self._refit
+
+    @cached_property
+    def _refit(self) -> "Model | None":
+        """The latest, since REG and then the other conditions ask for it."""
+        return None
+
+    def _fitted_on(self, whole: Sample) -> "Model":
         terms, coef = {}, dict(self.coef)
         for name, own in self.terms.items():
             added = [term for term in own if term.ridge is None]

@@ -12,9 +12,10 @@ from gdpar.stats.effects import Effects
 from gdpar.stats.elimination import Precision
 
 
-def without_effects(model: Model, groupings: list[Units]) -> Sample:
+def without_effects(model: Model, groupings: list[Units]) -> tuple[Sample, float]:
     """Each row less its effects as the other rows predict them, with any slopes that were found to
-    vary. A row's own noise is then not shrunk, however few rows its level has."""
+    vary. A row's own noise is then not shrunk, however few rows its level has. Also the variance of
+    a typical prediction, over that of a row's noise."""
     sample, solution = model.sample, model.solution
     assert solution is not None and solution.effects is not None
     own, roots = list(solution.effects.groupings), list(solution.effects.roots)
@@ -31,4 +32,5 @@ def without_effects(model: Model, groupings: list[Units]) -> Sample:
     outcome = sample.outcome.less((effect - leverage * deviation) / (1 - leverage))
     wider = -np.log1p(-leverage) / 2 * (not outcome.binary)
     outcome = replace(outcome, log_spread=outcome.log_spread + wider - wider.mean())
-    return replace(sample, outcome=outcome, unit=None, groupings=[])
+    blur = float(np.median(leverage / (1 - leverage)))
+    return replace(sample, outcome=outcome, unit=None, groupings=[]), blur

@@ -170,6 +170,11 @@ class Family(Density):
     """The family that adds a dispersion to this one, and keeps its mean."""
 
     @property
+    def title(self) -> str:
+        """The name that the user gave, without what the formula or the data added to it."""
+        return self.name.removeprefix("censored ").split()[0]
+
+    @property
     def sets_zeros_apart(self) -> bool:
         """Whether the battery judges the zeros separately from the other outcomes."""
         return self.has_zeros or "zero" in self.links
