@@ -73,9 +73,10 @@ def firms(rng, d):
     return own[d.id]
 
 
-def fixed(rng, extra=nothing):
+def fixed(rng, extra=nothing, slope=None):
     d = rows(rng, id=200)
     y = 2 * firms(rng, d) + extra(rng, d) + rng.normal(size=len(d))
+    y += 0.6 * slope(rng, 200)[d.id] * d.x1 if slope else 0
     return Case(d.assign(y=mean(d) + y), f"{TERMS} + C(id)", options={"time": "t", "unit": "id"})
 
 
@@ -152,6 +153,7 @@ VIOLATIONS = {
     "in classes": ("HOM", {"extra": lambda rng, d: 4.5 * (rng.random(len(d)) < 0.4)}),
     "with classes of levels": ("HOM", {"level": two_peaks}),
     "with classes of slopes": ("HOM", {"slope": two_peaks}),
+    "with varying slopes": ("misfit", {"slope": normal}),
     "with a shift": ("REG", {"extra": lambda rng, d: 0.7 * after(d, 0.6)}),
     "with a new slope": ("REG", {"change": 0.5}),
     "with a subgroup": ("CLOS", {"extra": lambda rng, d: 6.0 * foreign(rng, d, 0.04, "x2", 1.5)}),
@@ -166,7 +168,7 @@ DESIGNS = {
     crossed_counts: OF_LEVELS,
     crossed_answers: OF_ANSWERS,
     random_dates: OF_ROWS,
-    fixed: OF_ROWS,
+    fixed: [*OF_ROWS, "with varying slopes", "with classes of slopes"],
     fixed_two_ways: OF_ROWS,
     fixed_counts: OF_ROWS,
     fixed_answers: OF_ANSWERS,

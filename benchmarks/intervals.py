@@ -36,6 +36,8 @@ class Design:
     formula: str = "y ~ x"
     weight_kind: str | None = None
     mean: object = field(default=lambda theta: theta)
+    known: bool = False
+    """Whether predictions are for known levels, which a fresh data set does not share."""
 
 
 def design(make):
@@ -276,6 +278,22 @@ def counts_with_random_slopes(rng):
     return Design(data, "poisson", 1.0, "y ~ x + (x | a)", mean=np.exp)
 
 
+@design
+def fixed_effects_of_200_firms(rng):
+    u, t = grid(200, 6)
+    x = (own := rng.normal(size=200)[u]) / 2 + serial(rng, (200, 6), 0.6)
+    errors = own + serial(rng, (200, 6), 0.6) * np.exp(0.3 * x)
+    return Design(frame(x, errors, u=u, t=t), formula="y ~ x + C(u) + C(t)", known=True)
+
+
+@design
+def yes_and_no_in_150_fixed_levels(rng):
+    u, _ = grid(150, 8)
+    x = (own := 0.5 * rng.normal(size=150)[u]) + rng.normal(size=1200)
+    data = pd.DataFrame({"x": x, "y": 1 * (rng.logistic(SLOPE * x + own) > 0), "u": u})
+    return Design(data, "bernoulli", 0.0, "y ~ x + C(u)", known=True)
+
+
 def run(name, path, seed):
     """The four coverages, the slope and its half-width."""
     case, fresh = (DESIGNS[name](np.random.default_rng([seed, k])) for k in range(2))
@@ -285,16 +303,21 @@ def run(name, path, seed):
         fitted = estimate(spec, spec.table(case.data, time, unit, None, weights, case.weight_kind))
     except GdparError:
         return [0, 0, 0, 0, np.nan, np.nan]
+    reference, slope = tables.theta_ref(fitted).iloc[0], tables.coef(fitted, False).loc["x"]
+    covered = [
+        row.lower <= v <= row.upper for row, v in ((reference, case.reference), (slope, SLOPE))
+    ]
+    figures = [slope.estimate, (slope.upper - slope.lower) / 2]
+    if case.known:
+        return [*covered, np.nan, np.nan, *figures]
     at_one = predict(
         fitted, pd.DataFrame({"x": [1.0]}), lambda _, p, __: p.confidence(0.95), "typical", True
     )
-    slope, high = tables.coef(fitted).iloc[0], fresh.data.nlargest(len(fresh.data) // 4, "x")
-    rows = (tables.theta_ref(fitted).iloc[0], slope, at_one.iloc[0])
-    truths = (case.reference, SLOPE, case.mean(case.reference + SLOPE))
+    covered.append(at_one.lower[0] <= case.mean(case.reference + SLOPE) <= at_one.upper[0])
+    high = fresh.data.nlargest(len(fresh.data) // 4, "x")
     limits = predict(fitted, high, lambda _, p, __: p.prediction(0.95), "typical", False)
     inside = np.average(high.y.between(limits.lower, limits.upper), weights=high.get("w"))
-    covered = [row.lower <= truth <= row.upper for row, truth in zip(rows, truths)]
-    return [*covered, inside, slope.estimate, (slope.upper - slope.lower) / 2]
+    return [*covered, inside, *figures]
 
 
 def main():
@@ -313,6 +336,7 @@ def main():
                 *map(rate, runs[:, :3].T),
                 f"{new.mean():.1f} ({new.std() / len(new) ** 0.5:.1f})",
             ]
+            cells = ["" if "nan" in cell else cell for cell in cells]
             cells += [f"{np.nanmean(runs[:, 5]) / 1.96 / np.nanstd(runs[:, 4]):.2f}"]
             cells += [str(np.isnan(runs[:, 4]).sum())]
             print(f"| {name.replace('_', ' ')} | " + " | ".join(cells) + " |", flush=True)

@@ -23,8 +23,6 @@ class Grouping:
     """Which pairs of a level's effects may correlate. None for all."""
     fixed: bool = False
     """Whether the effects are free, rather than drawn from a normal law."""
-    slopes: tuple[str, ...] = ()
-    """The names of the terms in `z`."""
 
     @property
     def width(self) -> int:

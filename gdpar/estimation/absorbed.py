@@ -97,7 +97,25 @@ def _dispersions(
             np.where(own > squares, np.minimum(df, cells - 1), df),
             np.maximum(own, squares),
         )
-    return (squares + typical[0]) / (expected + typical[1] + 1e-300), df + POOLED_ROWS
+    factor = (squares + typical[0]) / (expected + typical[1] + 1e-300)
+    # The last cells are those of time, in their order.
+    return factor * (_serial(levels, sums, cells) if table.time else 1.0), df + POOLED_ROWS
+
+
+def _serial(levels: Array, sums: Array, times: Array) -> Array:
+    """For each level, how much a first-order autoregression that all share adds to the variance of
+    its mean, beyond what its residuals show. Their own sum is zero, and shows nothing."""
+    order = np.argsort(levels, kind="stable")
+    same, ordered = np.diff(levels[order]) == 0, sums[order]
+    first, second = ordered[:-1][same], ordered[1:][same]
+    if (typical := np.median(times[times > 0])) < 3:
+        return np.ones(len(times))
+    r = 2 * first @ second / (first @ first + second @ second + 1e-300)
+    # Fitting a level takes about (1 + r) / times from the correlation (Nickell, 1981).
+    r = np.clip((r * (typical - 1) + 1) / (typical - 2), 0, 0.95)
+    count = np.maximum(times, 2)
+    factor = 1 + 2 * r / (1 - r) * (1 - (1 - r**count) / (count * (1 - r)))
+    return np.asarray(factor * (count - 1) / (count - factor))
 
 
 def without_shares(rows: Rows, absorbed: list[Absorbed]) -> tuple[Rows, Array]:

@@ -117,7 +117,7 @@ class Levels:
             return Grouping(self.name, codes, len(self.labels), fixed=self.fixed)
         blocks = (np.maximum(np.eye(len(own.turn)), own.correlated) for own in self.slopes)
         z, linked = np.hstack([own.on(table) for own in self.slopes]), linalg.block_diag(*blocks)
-        return Grouping(self.name, codes, len(self.labels), z, linked > 0, slopes=tuple(self.names))
+        return Grouping(self.name, codes, len(self.labels), z, linked > 0)
 
 
 def learn_levels(formula: OutcomeFormula, table: Table, layout: Layout) -> list[Levels]:

@@ -80,8 +80,7 @@ def thinnable(family: str, tau: Any, noise: Any) -> Family:
         raise InputError(
             f"This {kind.title} outcome cannot be split into independent parts, and a test on "
             "groups found in the same data would confirm itself. Thinning covers "
-            f"{', '.join(NOISE)}."
-            + hint
+            f"{', '.join(NOISE)}." + hint
         )
     if not isinstance(tau, float) or not 0 < tau < 1:
         raise InputError(f"tau must lie between 0 and 1, not {tau!r}.")

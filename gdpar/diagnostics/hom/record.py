@@ -48,7 +48,9 @@ def hom_record(evidence: Evidence, found: list[tuple[View, Classes, float]], pla
     if not telling:
         return not_assessed(Hom, "the cutpoints of an ordinal scale can fit any mix of classes")
     for among in sorted(telling, key=lambda view: not view.of_units):
-        if (least := _unblurred(detectable_gap(among, len(found), plan), among.blur)) <= thresholds.OBVIOUS["classes"]:
+        if (
+            least := _unblurred(detectable_gap(among, len(found), plan), among.blur)
+        ) <= thresholds.OBVIOUS["classes"]:
             where = f" of {among.units or 'rows'}" * bool(among.of_units or evidence.table.unit)
             finding = f"would detect classes{where} {least:.1f} sd apart"
             return record.but(finding=finding, detectable=least, trace=_trace(among, None))

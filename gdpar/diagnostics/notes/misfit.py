@@ -1,5 +1,6 @@
 """Everyday misfit, read off the large parts of the fitted model and put into words with its fix."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,6 +10,7 @@ from gdpar.core import words
 from gdpar.core.arrays import Array, standardise
 from gdpar.core.evidence import Evidence
 from gdpar.core.records import Note
+from gdpar.core.table import Coded
 from gdpar.core.times import elapsed
 from gdpar.diagnostics.notes.outcome import outcome_notes
 from gdpar.diagnostics.null.model import Model
@@ -28,7 +30,7 @@ def misfit_notes(evidence: Evidence, model: Model, groupings: list[Units]) -> li
     residuals = Residuals.of(model)
     return [
         *_mean(evidence, model, residuals),
-        *_dependence(model, residuals, groupings, evidence.table.unit is not None),
+        *_dependence(model, residuals, groupings, evidence.table.unit),
         *_spread(evidence, model),
         *outcome_notes(evidence, model, residuals),
     ]
@@ -111,15 +113,16 @@ def _spread(evidence: Evidence, model: Model) -> Iterator[Note]:
 
 
 def _dependence(
-    model: Model, residuals: Residuals, groupings: list[Units], clustered: bool
+    model: Model, residuals: Residuals, groupings: list[Units], unit: Coded | None
 ) -> Iterator[Note]:
     sample = model.sample
     for units in groupings:
-        name = units.grouping.name
+        name = unit.name if unit and units.are_clusters else units.grouping.name
         who = "Units" if units.are_clusters else f"The levels of {name}"
         if slopes := [sample.names[own.column] for own in units.added]:
             by = ":".join(map(quoted, name.split(":")))
-            fix = f"({' + '.join(dict.fromkeys(own.split('[')[0] for own in slopes))} | {by})"
+            terms = " + ".join(dict.fromkeys(re.sub(r"\[.*?]", "", own) for own in slopes))
+            fix = f"({'0 + ' * units.grouping.fixed}{terms} | {by})"
             text = f"{who} differ in their slopes of {words.listed(slopes)}: model that with {fix}."
             yield Note(kind="slopes", text=f"{text} The coefficient is their mean.")
         if terms := words.listed(sample.names[j] for j in units.confounded(10 * CLEAR)):
@@ -128,7 +131,7 @@ def _dependence(
                 "the one within them: add that mean as a covariate."
             )
             yield Note(kind="within", text=text)
-    if sample.time is None or clustered:
+    if sample.time is None or unit:
         return
     clipped = np.clip(residuals.scores, -3, 3)
     inflation = over_time(clipped - clipped.mean(), sample.time, 10 * CLEAR)

@@ -35,10 +35,12 @@ def scope_notes(
             f"Misfit, classes and the tail were studied on {len(null.sample):,} random rows; the "
             "scan over time, the references and all labels use every row."
         )
-    if rows.cluster is not None and not any(r.view.of_units for r in readings):
+    if rows.cluster is not None and not any(
+        r.view.of_units and r.view.slope is None for r in readings
+    ):
         texts["few_units"] = (
             "The units are too few to compare, or each has a term of its own, so HOM and CLOS "
-            "looked only among rows."
+            "did not look among their levels."
         )
     if unsettled := _unsettled(readings, null):
         texts["convergence"] = (

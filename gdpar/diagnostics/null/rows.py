@@ -21,11 +21,17 @@ def without_effects(model: Model, groupings: list[Units]) -> tuple[Sample, float
     own, roots = list(solution.effects.groupings), list(solution.effects.roots)
     for units in (units for units in groupings if units.added):
         k, x = units.place, sample.plain[:, [slopes.column for slopes in units.added]]
-        own[k] = replace(own[k], z=np.hstack([own[k].columns, x]), linked=None)
-        roots[k] = linalg.block_diag(roots[k], *(slopes.variance**0.5 for slopes in units.added))
+        sds = [slopes.variance**0.5 for slopes in units.added]
+        if own[k].fixed:
+            own.append(replace(own[k], z=x, fixed=False))
+            roots.append(np.diag(sds))
+        else:
+            own[k] = replace(own[k], z=np.hstack([own[k].columns, x]), linked=None)
+            roots[k] = linalg.block_diag(roots[k], *sds)
     residual, weight = working_rows(model)
     deviation = residual + solution.effects.on_rows(solution.values)
-    effects = Effects(own, roots, weight)
+    order = sorted(range(len(own)), key=lambda k: -own[k].size * own[k].width)
+    effects = Effects([own[k] for k in order], [roots[k] for k in order], weight)
     precision = Precision.of(effects, weight)
     effect = effects.on_rows(precision.solve(effects.totals(weight * deviation)))
     leverage = np.minimum(weight * precision.row_variances, 1 - 1e-6)

@@ -2,6 +2,8 @@
 those clearly vary. Here they are all called units."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from scipy import special
@@ -16,7 +18,8 @@ from gdpar.diagnostics.null.outcome import Outcome
 from gdpar.diagnostics.null.residuals import Residuals
 from gdpar.diagnostics.null.sample import UNCOUNTED, Sample, with_scores
 from gdpar.model.families import FAMILIES, Family, get_family, ordinal_on
-from gdpar.stats.effects import Effects
+from gdpar.stats.effects import Effects, by_level
+from gdpar.stats.elimination import level_products
 
 MOST_SLOPES = 3
 
@@ -46,7 +49,7 @@ def working_rows(model: Model) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class Units:
-    """One random grouping of a null model."""
+    """One random grouping of a null model, or the user's units where those have fixed effects."""
 
     model: Model
     place: int
@@ -66,15 +69,23 @@ class Units:
         """The finest first. Slopes count as varying where Cochran's Q shows it at `level`."""
         assert model.solution is not None
         effects, values, found = model.solution.effects, model.solution.values, []
-        if effects is None or not effects.random:
+        if effects is None:
             return []
+        unit, places = model.sample.unit, effects.random
+        if unit is not None and not any(
+            same_levels(effects.groupings[k].codes, unit) for k in places
+        ):
+            places = sorted(
+                [
+                    *places,
+                    *(k for k, own in enumerate(effects.groupings) if same_levels(own.codes, unit)),
+                ]
+            )
         residual, weight = working_rows(model)
         added = [own.on_rows(values[at]) for own, at in zip(effects.groupings, effects.slices)]
-        for k in effects.random:
+        for k in places:
             own = effects.groupings[k]
-            inner = [
-                j for j in effects.random if lies_within(effects.groupings[j].codes, own.codes)
-            ]
+            inner = [j for j in places if lies_within(effects.groupings[j].codes, own.codes)]
             mine = np.sum([added[j] for j in inner], axis=0)
             variance = np.sum([_of_means(effects, j, own, weight) for j in inner], axis=0)
             units = cls(model, k, own, residual + mine, sum(added) - mine, weight, variance, [])
@@ -83,7 +94,7 @@ class Units:
             tested = sorted(
                 map(alone._slopes, range(len(model.sample.names))), key=lambda s: s.pvalue
             )
-            varying = [s for s in tested if s.pvalue * len(tested) * len(effects.random) < level]
+            varying = [s for s in tested if s.pvalue * len(tested) * len(places) < level]
             found.append(replace(units, slopes=varying[:MOST_SLOPES]))
         return found
 
@@ -97,11 +108,16 @@ class Units:
         unit = self.model.sample.unit
         return unit is not None and same_levels(self.unit, unit)
 
-    @property
+    @cached_property
     def added(self) -> list[Slopes]:
-        """The varying slopes that the user's formula lacks."""
-        names = self.model.sample.names
-        return [own for own in self.slopes if names[own.column] not in self.grouping.slopes]
+        """The varying slopes that the user's effects do not span within each unit."""
+        if self.grouping.z is None:
+            return self.slopes
+        own = replace(self.grouping, z=np.insert(self.grouping.z, 0, 1, axis=1))
+        inverse = np.linalg.pinv(level_products(own, own.columns, 1.0), 1e-10, hermitian=True)
+        x = self.model.sample.plain[:, [slopes.column for slopes in self.slopes]]
+        left = x - own.on_rows(by_level(inverse, own.totals(x))) if self.slopes else x
+        return list(compress(self.slopes, left.std(axis=0) > 1e-4 * x.std(axis=0)))
 
     def individual(self, evidence: Evidence) -> Array:
         """The unit of each of the evidence's rows."""
@@ -138,7 +154,11 @@ class Units:
         within, root = x - means[self.unit], (self.variance + 1 / totals) ** -0.5
         between = (means - np.average(means, 0, root**2)) * root[:, None]
         both = np.flatnonzero((within.std(axis=0) > 1e-6) & (means.std(axis=0) > 1e-6))
-        if not len(both) or len(means) <= x.shape[1] + thresholds.FEWEST["spare"]:
+        if (
+            self.grouping.fixed
+            or not len(both)
+            or len(means) <= x.shape[1] + thresholds.FEWEST["spare"]
+        ):
             return []
         inside = np.linalg.pinv((within.T * self.weight) @ within, 1e-10)
         across = np.linalg.pinv(between.T @ between, 1e-10)
@@ -152,7 +172,7 @@ class Units:
         """The units' levels. None if the user's terms give each unit a level of its own."""
         model, family, rows = self.model, get_family(evidence.family), self.model.sample.rows
         noise = 1 / self._total(self.weight)
-        if np.mean(self._mean(self.deviation) ** 2 / noise) < 0.1:
+        if self.grouping.fixed or np.mean(self._mean(self.deviation) ** 2 / noise) < 0.1:
             return None
         if family.discrete:
             # The mean of a few discrete outcomes is lumpy. Their sum has known steps.
