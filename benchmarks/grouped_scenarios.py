@@ -76,7 +76,7 @@ def firms(rng, d):
 def fixed(rng, extra=nothing, slope=None):
     d = rows(rng, id=200)
     y = 2 * firms(rng, d) + extra(rng, d) + rng.normal(size=len(d))
-    y += 0.6 * slope(rng, 200)[d.id] * d.x1 if slope else 0
+    y += slope(rng, 200)[d.id] * d.x1 if slope else 0
     return Case(d.assign(y=mean(d) + y), f"{TERMS} + C(id)", options={"time": "t", "unit": "id"})
 
 

@@ -140,3 +140,12 @@ def test_months_that_look_like_numbers_keep_their_order(form, check, rng):
         result = check(frame, "--time", "month", "--json", *more, formula="y ~ 1")
         (found,) = json.loads(result.stdout)["reg"]["breaks"]
         assert str(found["time"]).startswith("2014-10" if more else months[57])
+
+
+def test_random_effects_and_ordered_labels_are_written_in_the_formula(check, data):
+    data["y"] = pd.cut(data.y, [-9, 0, 1.5, 9], labels=["low", "so so", "high"])
+    formula = "y | levels('low', 'so so', 'high') ~ x1 + (x1 || site) + (1 | site:batch)"
+    result = check(data.assign(batch=data.t % 9), "--family", "ordinal", "--json", formula=formula)
+    assert result.exit_code == 0, result.output
+    assert json.loads(result.stdout)["rows"]["units"] == 3
+    assert "levels('high', 'low'" in check(data, "--family", "ordinal", formula="y ~ x1").output

@@ -20,6 +20,7 @@ from gdpar.core.columns import (
     without_unused_labels,
 )
 from gdpar.core.errors import InputError, unknown
+from gdpar.core.groupings import lies_within
 from gdpar.core.times import time_codes
 
 WeightKind = Literal["precision", "frequency", "sampling"]
@@ -125,6 +126,15 @@ class Table:
             first, *others = (Coded.of(self.frame[name]) for name in columns)
             self._coded[columns] = reduce(Coded.crossed, others, first)
         return self._coded[columns]
+
+    @cached_property
+    def group_columns(self) -> list[str]:
+        """The columns of the frame that make the groups. Labels such as `data.age > 50` have a
+        column's name, but are not that column."""
+        if (group := self.group) is None:
+            return []
+        names = (name for name in (*group.within, group.name) if name in self.frame)
+        return [name for name in names if lies_within(group.codes, self.coded((name,)).codes)]
 
     def individuals(self, limit: int) -> tuple[Array, Array]:
         """The row of each individual or, past `limit` and the number of rows, of an even sample of

@@ -26,10 +26,11 @@ class Absorbed:
     finite: Array
     share: Array
     """By how much the effect falls when each of the mean's coefficients rises."""
-    variance: Array
-    """Given those coefficients. Not a number where only a bound is known."""
     noise: Array
-    """The variance given the other groupings' effects too."""
+    """The variance given those coefficients, and the other groupings' effects."""
+    inflation: Array
+    """Of a level's difference from the first finite one, by not knowing those effects. It is not a
+    number where they are too many to tell."""
     df: Array
 
     def contrasts(self, coefficients: Joint) -> tuple[Array, Marginals]:
@@ -39,10 +40,11 @@ class Absorbed:
         passed = np.zeros(len(others))
         if self.share.size:
             passed = coefficients.combined(self.share[others] - self.share[base]).se ** 2
-        own, first = self.variance[others], self.variance[base]
-        df = (own + first) ** 2 / (own**2 / self.df[others] + first**2 / self.df[base])
+        variance = self.noise[others] + self.noise[base] + 1e-300
+        own = self.noise[others] / variance
+        df = 1 / (own**2 / self.df[others] + (1 - own) ** 2 / self.df[base])
         estimate = self.effect[others] - self.effect[base]
-        return others, Marginals(estimate, np.sqrt(own + first + passed), df)
+        return others, Marginals(estimate, np.sqrt(variance * self.inflation[others] + passed), df)
 
 
 def absorbed_errors(problem: Problem, estimates: Estimates, robust: bool) -> list[Absorbed]:
@@ -64,18 +66,29 @@ def absorbed_errors(problem: Problem, estimates: Estimates, robust: bool) -> lis
     )
     counts = 1.0 if problem.table.counts is None else problem.table.counts
     left = np.clip(1 - weights / counts * precision.row_variances, 0, 1)
-    found = []
+    found, spare = [], max(problem.table.size - effects.fixed_df - x.shape[1] - 1, 1)
     for k, (own, at) in enumerate(zip(effects.groupings, effects.slices)):
         if own.fixed:
-            factor, df = np.ones(own.size), np.full(own.size, np.inf)
+            factor, df = np.ones(own.size), np.full(own.size, float(spare))
             if robust:
                 factor, df = _dispersions(problem, own, scores["mu"], weights, left)
-            variance = precision.covariances[k].ravel() * effects.roots[k].item() ** 2
-            finite = effects.centring[at] > 0
-            noise = np.where(finite, factor / (own.totals(weights) + 1e-300), 0)
-            variance = variance * factor if precision.exact else np.full(own.size, np.nan)
-            found.append(Absorbed(k, values[at], finite, share[at], variance, noise, df))
+            finite, alone = effects.centring[at] > 0, 1 / (own.totals(weights) + 1e-300)
+            inflation = _inflation(precision, k, int(np.argmax(finite)), alone)
+            found.append(
+                Absorbed(k, values[at], finite, share[at], factor * alone * finite, inflation, df)
+            )
     return found
+
+
+def _inflation(precision: Precision, k: int, base: int, alone: Array) -> Array:
+    effects = precision.effects
+    if not precision.exact:
+        return np.full(len(alone), np.nan)
+    at, unit = effects.slices[k], np.zeros(effects.size)
+    unit[at.start + base] = 1
+    variance = precision.covariances[k].ravel() * effects.roots[k].item() ** 2
+    difference = variance + variance[base] - 2 * precision.uncentred(unit)[at]
+    return np.asarray(np.maximum(difference / (alone + alone[base]), 1))
 
 
 def _dispersions(

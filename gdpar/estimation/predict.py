@@ -158,7 +158,8 @@ class Prediction:
         (link, inverse), sd = LINKS[family.link], self._sd(population)
 
         def linked(name: str = "mu", by: float = 0.0, sd: Any = sd) -> Any:
-            return link(self._mean(self.params | {name: self.params[name] + by}, sd) / trials)
+            mean = self._mean(self.params | {name: self.params[name] + by}, sd) / trials
+            return link(np.clip(mean, 1e-300, 1 - 1e-15 if family.link == "logit" else 1e300))
 
         if family.link == "log" or family.scale or np.any(sd):
             centre = linked()
@@ -219,6 +220,8 @@ class Prediction:
         if isinstance(family, Gaussian):
             half = reach * np.sqrt(variance + 1 / family.weight(params))
             return LINKS[family.link][1](mu - half), LINKS[family.link][1](mu + half)
+        if family.link != "identity":  # a wider law spans the whole range too, and overflows
+            variance = np.minimum(variance, 100)
         # Few nodes do where the mean is known far better than one outcome is.
         blur = float(np.max(variance * family.weight(params)))
         nodes, weights = special.roots_hermitenorm(int(np.clip(2 + 12 * blur, 2, 60)))

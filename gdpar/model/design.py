@@ -43,7 +43,7 @@ class Design:
         """The design, and its columns on the fitted rows. They are centred with weights `mass`."""
         blocks: list[Block] = []
         known: dict[str, Array] = {}
-        width, tied = 0, _group_columns(side, table) if by_group else []
+        width, tied = 0, [n for n in side.covariates.names if by_group and n in table.group_columns]
         for name, component in side.components.items():
             shown = {smooth.centred: smooth.variable for smooth in component.smooths if smooth.by}
             terms, known[name] = Terms.learn(component.text, table, shown)
@@ -150,12 +150,6 @@ class Design:
 
 def _within(component: str, name: str) -> str:
     return name if component == "a" else f"{component}({name})"
-
-
-def _group_columns(side: RightSide, table: Table) -> list[str]:
-    """The columns that make the groups, among those that the terms read."""
-    own = (*table.group.within, table.group.name) if table.group else ()
-    return [name for name in side.covariates.names if name in own]
 
 
 def _group_centres(blocks: list[Block], table: Table, tied: list[str]) -> Array:

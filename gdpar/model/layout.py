@@ -76,7 +76,7 @@ def _absorbed(
 ) -> tuple[str, ...]:
     """A factor that is part of another term stays: formulaic codes the one by the other."""
     additive = side.components.get("a", Component()).plain
-    tied = {*table.group.within, table.group.name} if table.group else set()
+    tied = set(table.group_columns)
     read = [set(variables_of([":".join(term)]).names) for term in _terms(side)]
     sizes = {
         ":".join(term): len(table.coded(columns))

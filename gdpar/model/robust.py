@@ -57,8 +57,9 @@ def robust_covariance(
         if name == "mu" and solution.separated is not None:
             score = np.where(solution.separated, np.sqrt(own), score)  # they have no residuals
         parts.append(Scored(_matrix(jacobian), score, own, own * weight))
-    parts += [_mean(values, mass / counts) for values, mass in means]
-    covariance = linalg.block_diag(found.covariance, *(1 / mass.sum() for _, mass in means))
+    further = [_mean(values, mass, counts) for values, mass in means]
+    parts += [part for part, _ in further]
+    covariance = linalg.block_diag(found.covariance, *(variance for _, variance in further))
     penalty = np.pad(found.penalty, (0, len(means)))
     influence = Influence(parts, covariance, penalty, counts)
     if solution.effects is None:
@@ -75,13 +76,17 @@ def of_means(values: list[Array], table: Table) -> Covariance:
     """Of some columns' means over the population."""
     rows, mass = Ties.of(table), np.ones(len(table)) if table.mass is None else table.mass
     counts = 1.0 if rows.counts is None else rows.counts
-    parts = [_mean(column - table.average(column), mass / counts) for column in values]
-    influence = Influence(parts, np.eye(len(parts)) / table.total, np.zeros(len(parts)), counts)
+    parts, variances = zip(*(_mean(v - table.average(v), mass, counts) for v in values))
+    influence = Influence(list(parts), np.diag(variances), np.zeros(len(parts)), counts)
     return sandwich(influence, rows.units, rows.time)
 
 
-def _mean(centred: Array, weight: Array) -> Scored:
-    return Scored(np.ones((len(centred), 1)), centred * weight, weight, weight**2)
+def _mean(centred: Array, mass: Array, counts: Any) -> tuple[Scored, float]:
+    """With its variance under a model of equal spread, which gives it the values' own units."""
+    spread = float(mass @ centred**2 / mass.sum()) or 1.0
+    weight = mass / counts / spread
+    part = Scored(np.ones((len(centred), 1)), centred * weight, weight, weight**2 * spread)
+    return part, spread / float(mass.sum())
 
 
 def _matrix(jacobian: Jacobian) -> Any:

@@ -146,7 +146,7 @@ class Precision:
         if self._rest:
             self.logdet += self._rest.logdet
         if effects.has_fixed:
-            along = self._unconstrained(effects.centring)
+            along = self.uncentred(effects.centring)
             self._along_centring = along / (along @ effects.centring)
 
     @classmethod
@@ -215,7 +215,8 @@ class Precision:
         at = self.effects.slices[k]
         return slice(at.start - self._first, at.stop - self._first)
 
-    def _unconstrained(self, totals: Any) -> Any:
+    def uncentred(self, totals: Any) -> Any:
+        """As `solve`, but with the fixed effects free of any constraint."""
         effects = self.effects
         totals = effects.mapped([root.T for root in effects.roots], totals)
         found = by_level(self._inverse, totals[: self._first])
@@ -229,7 +230,7 @@ class Precision:
         zero. Sparse totals give a sparse solution only for one random grouping."""
         if self._rest or self.effects.has_fixed:
             totals = dense_of(totals)
-        found = self._unconstrained(totals)
+        found = self.uncentred(totals)
         if self.effects.has_fixed:
             found.T[...] -= np.multiply.outer(self.effects.centring @ found, self._along_centring)
         return found

@@ -60,3 +60,8 @@ def test_each_group_has_its_own_slope_and_a_reference_at_all_rows(rng, right, tm
     assert_allclose(load(tmp_path / "fit").predict(d)["mean"], code * d.x, atol=0.25)
     halves = fit.refit(pd.Series(d.index % 2, name="half")).fits
     assert_allclose(halves[1].theta_ref.estimate, np.arange(3) * d.x.mean(), atol=0.12)
+
+
+def test_labels_named_after_a_covariate_leave_it_in_the_model(data):
+    fit = gdpar("y ~ x1 + x2", data, group=data.x2 > 3)
+    assert fit.coef.estimate["x2"] == pytest.approx(-0.5, abs=0.25)

@@ -8,7 +8,16 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from paths_cases import GROUPED, GROUPED_TRUTH, REFERENCE, SLOPES, grouped, linear
+from paths_cases import (
+    GROUPED,
+    GROUPED_TRUTH,
+    REFERENCE,
+    SLOPES,
+    covariates,
+    grouped,
+    linear,
+    outcome,
+)
 
 from gdpar import BayesOptions, HyperOptions, gdpar, load
 from gdpar.model.families import FAMILIES
@@ -72,6 +81,51 @@ def test_the_whole_model(path, rng, tmp_path):
     assert (unseen.upper - unseen.lower > 3 * (seen.upper - seen.lower)).all()
     fit.save(tmp_path / "fit.gdpar")
     assert load(tmp_path / "fit.gdpar").predict(data[:8], "confidence").equals(seen)
+
+
+def test_random_effects(path, rng, tmp_path):
+    """Correlated slopes, crossed with a second grouping."""
+    data = covariates(rng, 1200, 2).assign(id=np.arange(1200) // 12, item=np.arange(1200) % 40)
+    effects = rng.multivariate_normal([0, 0], [[1, 0.3], [0.3, 0.25]], 100)
+    theta = REFERENCE + data[["x1", "x2"]] @ SLOPES + 0.6 * rng.normal(size=40)[data.item]
+    data["y"] = rng.normal(theta + effects[data.id, 0] + effects[data.id, 1] * data.x1, 0.7)
+    formula, options = "y ~ x1 + x2 + (x1 | id) + (1 | item)", BayesOptions(chains=2)
+    fit = gdpar(formula, data, path=path, options=options)
+    assert fit.report.convergence.converged and fit.report.verdict != "invalid"
+    within(fit.theta_ref, REFERENCE)
+    within(fit.coef, SLOPES)
+    assert_allclose(fit.variance_components.sd, [1, 0.5, 0.6], rtol=0.25)
+    assert fit.variance_components["with intercept"].iloc[1] == pytest.approx(
+        np.corrcoef(effects.T)[0, 1], abs=0.15
+    )
+    assert (np.std(fit.random_effects["id"] - effects, axis=0) < 0.3).all()
+    limits = fit.predict(data[["x1", "x2"]], "prediction", 0.9)
+    assert 0.86 < data.y.between(limits.lower, limits.upper).mean() < 0.95
+    fit.save(tmp_path / "fit.gdpar")
+    assert load(tmp_path / "fit.gdpar").variance_components.equals(fit.variance_components)
+    if path == "bayes":
+        assert fit.idata["posterior"]["item: intercept"].shape[2] == 40
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_absorbed_fixed_effects(family, path, rng, tmp_path):
+    data = covariates(rng, 1500, 2).assign(firm=np.arange(1500) // 5, n=8)
+    effects = 0.5 * rng.normal(size=300)[data.firm]
+    data["x1"] += effects
+    data["y"] = outcome(family, effects + data[["x1", "x2"]].to_numpy() @ SLOPES, rng)
+    formula = f"y{' | trials(n)' * (family == 'binomial')} ~ x1 + x2 + C(firm)"
+    fit = gdpar(formula, data, family=family, unit="firm", path=path)
+    assert fit.report.convergence.converged and fit.report.verdict != "invalid"
+    within(fit.coef[:2], SLOPES)
+    within(fit.theta_ref, 0)
+    assert len(fit.coef) == 301 and fit.delta.mu.mean() == pytest.approx(0, abs=1e-6)
+    assert fit.constants == pytest.approx({"sigma": 0.7} if family == "gaussian" else {}, rel=0.06)
+    fit.save(tmp_path / "fit.gdpar")
+    assert (
+        load(tmp_path / "fit.gdpar")
+        .predict(data, "confidence")
+        .equals(fit.predict(data, "confidence"))
+    )
 
 
 def test_a_model_without_covariates(path, data):

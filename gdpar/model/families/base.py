@@ -204,7 +204,7 @@ class Family(Density):
         """The smallest outcome at which `cdf` reaches `level`, by bisection from around `p`."""
         shape = np.broadcast_shapes(np.shape(level), *map(np.shape, p.values()))
         if self.discrete:
-            low, high = np.full(shape, -1.0), np.ceil(np.broadcast_to(self.mean(p), shape)) + 1
+            low, high = np.full(shape, -1.0), np.ceil(np.fmin(np.broadcast_to(self.mean(p), shape), 1e15)) + 1
             while (short := (cdf(high) < level) & (high < 1e15)).any():
                 low, high = np.where(short, high, low), np.where(short, 2 * high, high)
             while (high - low > 1).any():
