@@ -268,6 +268,15 @@ def crossed_yes_and_no(rng):
 
 
 @design
+def four_yes_no_rows_in_nested_pupils(rng):
+    b, _ = grid(200, 4)
+    x = rng.normal(size=800)
+    theta = SLOPE * x + 0.6 * rng.normal(size=25)[b // 8] + 1.5 * rng.normal(size=200)[b] - 1
+    data = pd.DataFrame({"x": x, "y": 1 * (rng.logistic(theta) > 0), "a": b // 8, "b": b})
+    return Design(data, "bernoulli", -1.0, "y ~ x + (1 | a / b)", mean=special.expit)
+
+
+@design
 def counts_with_random_slopes(rng):
     a, _ = grid(40, 8)
     x = rng.normal(size=320)

@@ -13,9 +13,10 @@ from gdpar.core.table import Table
 from gdpar.model import outcome
 from gdpar.model.families import FAMILIES, Family, get_family
 from gdpar.model.families.base import LINKS
+from gdpar.model.likelihood import Likelihood
 from gdpar.model.predictor import Predictor
 from gdpar.model.problem import multipliers
-from gdpar.model.solver import Likelihood, solve
+from gdpar.model.solver import solve
 
 PERFECT_FIT = "perfect fit: the model reproduces the outcome exactly, leaving nothing to test"
 

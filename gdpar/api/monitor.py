@@ -15,7 +15,8 @@ from gdpar.core.table import Table, as_frame, column
 from gdpar.core.threads import one_thread
 from gdpar.diagnostics.thresholds import FEWEST
 from gdpar.estimation.fitted import Fitted
-from gdpar.estimation.predict import Prediction, conform
+from gdpar.estimation.new_rows import conform
+from gdpar.estimation.predict import Prediction
 from gdpar.model.expressions import Variables
 from gdpar.remedies.latest import Latest
 from gdpar.remedies.watch import MonitorState, Watch, clusters

@@ -7,9 +7,10 @@ from scipy import linalg
 
 from gdpar.core.arrays import Array
 from gdpar.core.evidence import Regressors, is_timed, time_terms
+from gdpar.core.ties import Ties
 from gdpar.model.marginal import usable
 from gdpar.model.problem import Problem
-from gdpar.model.robust import Ties, robust_covariance
+from gdpar.model.robust import robust_covariance
 from gdpar.paths import vcm
 from gdpar.paths.base import Estimates, Start
 

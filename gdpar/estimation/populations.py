@@ -13,12 +13,14 @@ from gdpar.core.evidence import Evidence
 from gdpar.core.groupings import Grouping, lies_within, with_unit
 from gdpar.core.records import Estimate, Population
 from gdpar.core.table import Table
+from gdpar.core.ties import Ties
 from gdpar.model import marginal
 from gdpar.model.families import get_family
+from gdpar.model.likelihood import Likelihood, Ridge
 from gdpar.model.predictor import Predictor
 from gdpar.model.problem import multipliers
-from gdpar.model.robust import Ties, of_means, robust_covariance
-from gdpar.model.solver import Control, Likelihood, Ridge, solve
+from gdpar.model.robust import of_means, robust_covariance
+from gdpar.model.solver import Control, solve
 from gdpar.stats.effects import Effects
 from gdpar.stats.intervals import Marginals, pooled_df
 

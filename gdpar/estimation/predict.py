@@ -1,6 +1,5 @@
 """Predictions for new rows, with confidence and prediction intervals."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,11 +11,11 @@ from scipy import special
 
 from gdpar.core import words
 from gdpar.core.arrays import Array, Params
-from gdpar.core.columns import as_numbers, first_row, is_factor, plain
-from gdpar.core.errors import InputError, unknown
-from gdpar.core.table import Table, as_frame, clean, column
+from gdpar.core.errors import unknown
+from gdpar.core.table import Table
 from gdpar.estimation.absorbed import without_shares
 from gdpar.estimation.fitted import Fitted, FittedOutcome
+from gdpar.estimation.new_rows import conform
 from gdpar.model.expressions import Variables
 from gdpar.model.families.base import LINKS
 from gdpar.model.families.continuous import Gaussian
@@ -24,69 +23,6 @@ from gdpar.model.families.ordinal import Ordinal
 from gdpar.model.problem import Rows
 from gdpar.paths.base import random_variance
 from gdpar.stats.intervals import critical_value
-
-
-def conform(
-    fitted: Fitted,
-    data: Any,
-    variables: Variables,
-    time: str | None = None,
-    skip_unseen: bool = False,
-    counted: bool = False,
-) -> Table:
-    """New rows, cleaned like the fitted ones and given their factor levels and group codes.
-    With `counted`, they keep any frequency weights."""
-    frame, known = as_frame(data), fitted.table
-    factors = {name for name in variables.names if is_factor(known.frame[name])}
-    weighted = known.weight_kind in ("precision", *["frequency"] * counted)
-    weighted = weighted and known.weight_name in frame.columns
-    table = clean(
-        frame,
-        variables.names,
-        categorical=factors | variables.categorical,
-        time=time,
-        group=_group_of(frame, known),
-        weights=known.weight_name if weighted else None,
-        weight_kind=known.weight_kind or "precision",
-    )
-    levels = {
-        name: known.frame[name].astype("category").cat.categories
-        for name in variables.names
-        if name in factors or name in variables.categorical
-    }
-    for name, own in levels.items():
-        if (unseen := ~table.frame[name].isin(own).to_numpy()).any():
-            if not skip_unseen:
-                where = first_row(table.frame[name].set_axis(table.index[table.position]), unseen)
-                raise InputError(f"Column {name!r} has the level {where}, which the fit never saw.")
-            table = table.take(~unseen)
-    for name in variables.names:
-        values = table.frame[name].set_axis(table.index[table.position])
-        if name in factors:
-            table.frame[name] = pd.Categorical(np.asarray(values), levels[name])
-        elif is_factor(values):
-            table.frame[name] = as_numbers(values).to_numpy()
-    if not (known.group and table.group):
-        return table
-    code = known.group.labels.get_indexer(table.group.labels)
-    if (code < 0).any() and not skip_unseen:
-        names = ", ".join(repr(plain(label)) for label in table.group.labels[code < 0][:5])
-        warnings.warn(
-            f"Groups that the fit never saw get the population's reference: {names}.", stacklevel=4
-        )
-    codes = np.where(code < 0, len(known.group), code)[table.group.codes]
-    return replace(table, group=replace(known.group, codes=codes))
-
-
-def _group_of(frame: pd.DataFrame, known: Table) -> Any:
-    """The group's column or, where a refit has divided groups, the labels that they both give."""
-    if not known.group or not known.group.within:
-        return known.group and known.group.name
-    parts = [column(frame, name) for name in (*known.group.within, known.group.name)]
-    labels = pd.Series(
-        [words.crossed(row) for row in zip(*parts)], frame.index, name=known.group.name
-    )
-    return labels.mask(np.any([part.isna() for part in parts], axis=0))
 
 
 def _averaged(function: Callable[[Params], Any], params: Params, sd: Any) -> Array:
@@ -203,7 +139,9 @@ class Prediction:
         for own in outcome.absorbed:
             codes = self.rows.groupings[own.place].codes
             total, inverse = total + own.noise[codes], inverse + (own.noise / own.df)[codes]
-        return np.asarray(total / (inverse + 1e-300 / np.minimum(outcome.df[group], 1e9)))
+        return np.asarray(
+            total / (inverse + (1e-300 / np.minimum(outcome.df[group], 1e9) + 1e-12 * total))
+        )
 
     def prediction(self, level: float) -> tuple[Array, Array]:
         """Quantiles of a new outcome, from new levels of any random groupings."""

@@ -9,9 +9,10 @@ from scipy import special
 from gdpar.core.arrays import Array, Params, many_valued
 from gdpar.model import marginal
 from gdpar.model.families import Family, get_family
+from gdpar.model.likelihood import Likelihood, Ridge
 from gdpar.model.predictor import Predictor
 from gdpar.model.problem import Problem, Rows
-from gdpar.model.solver import Likelihood, Ridge, Solution
+from gdpar.model.solver import Solution
 
 MOST_ROWS, MOST_COLUMNS = 20_000, 50
 SHOWN = 0.01

@@ -9,9 +9,10 @@ from gdpar.core.arrays import Array, mean_by
 from gdpar.core.errors import IdentifiabilityError
 from gdpar.core.records import Identifiability, Verdict
 from gdpar.model.design import Design
+from gdpar.model.likelihood import Ridge
 from gdpar.model.predictor import Modulation
 from gdpar.model.problem import Problem
-from gdpar.model.solver import Ridge, solve
+from gdpar.model.solver import solve
 from gdpar.model.terms import check_cells
 from gdpar.stats.effects import Effects
 from gdpar.stats.elimination import Precision
@@ -137,7 +138,7 @@ def _spectrum_within(x: Array, names: Array, fixed: Effects, problem: Problem) -
     x = x - np.average(x, 0, None if problem.separated is None else weights)
     weighted = x if problem.separated is None else x * ~problem.separated[:, None]
     totals, gram = fixed.totals(weighted), weighted.T @ x
-    length = np.sqrt(gram.diagonal()) + 1e-300
+    length = np.sqrt(gram.diagonal()) + 1e-150
     within = (gram - totals.T @ Precision.of(fixed, weights).solve(totals)) / np.outer(
         length, length
     )

@@ -14,8 +14,9 @@ import numpy as np
 
 from gdpar.core.arrays import Array, Params
 from gdpar.model.laplace import Mode, information_slopes, mode_of
+from gdpar.model.likelihood import Likelihood
 from gdpar.model.normal_equations import Equations
-from gdpar.model.solver import Likelihood, Solution, hold_at_bounds
+from gdpar.model.solver import Solution, hold_at_bounds
 
 MOST_STEPS = 100
 

@@ -11,12 +11,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import optimize
 
 from gdpar.core.arrays import Array, Params
 from gdpar.model.families.base import Information
+from gdpar.model.likelihood import Likelihood
 from gdpar.model.normal_equations import Elimination, Equations, inverse_of
-from gdpar.model.solver import Likelihood, Solution, hold_at_bounds
+from gdpar.model.solver import Solution, hold_at_bounds
 from gdpar.stats.effects import Effects, of_eigenvalues
 from gdpar.stats.elimination import Precision
 from gdpar.stats.influence import root_of
@@ -184,7 +185,7 @@ class _Objective:
             return 0.0
         steps = 0.05 * np.eye(self.size)[size:]
         hessian = np.array([(self(point + step)[1] - gradient) / 0.05 for step in steps])
-        cross = linalg.solve(self.axes.T, hessian[:, :size].T)
+        cross = np.linalg.solve(self.axes.T, hessian[:, :size].T)
         follows = covariance @ cross
         left = (hessian[:, size:] + hessian[:, size:].T) / 2 - cross.T @ follows
         return follows @ of_eigenvalues(left, lambda own: 1 / np.maximum(own, 0.1)) @ follows.T

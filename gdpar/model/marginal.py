@@ -4,7 +4,8 @@ import numpy as np
 
 from gdpar.core.arrays import Array
 from gdpar.model import incidental, laplace, quadrature
-from gdpar.model.solver import Control, Likelihood, Solution, solve
+from gdpar.model.likelihood import Likelihood
+from gdpar.model.solver import Control, Solution, solve
 
 ROUGH = Control(tolerance=1e-2, sweeps=1)
 """Enough to start from, and to show separation."""
@@ -38,7 +39,8 @@ def loglik(model: Likelihood, state: Array, values: Array, variance: float) -> f
     effects = model.effects
     assert effects is not None
     if not effects.is_intercept or model.family.symmetric:
-        mode = laplace.mode_of(model, state, effects, values)
+        with np.errstate(all="ignore"):  # trial steps may overflow
+            mode = laplace.mode_of(model, state, effects, values)
         return mode.height - mode.precision.logdet / 2
     params = model.params(state)
     unit = model.family.stride(params)

@@ -15,8 +15,8 @@ from gdpar.model.families import Family
 from gdpar.model.formula import OutcomeFormula
 from gdpar.model.layout import Layout
 from gdpar.model.levels import Levels, learn_levels
+from gdpar.model.likelihood import Likelihood, Ridge
 from gdpar.model.predictor import Modulation, Predictor
-from gdpar.model.solver import Likelihood, Ridge
 from gdpar.model.terms import Expression, check_cells, check_side
 from gdpar.stats.effects import Effects, certain_levels
 

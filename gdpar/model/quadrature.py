@@ -17,9 +17,10 @@ from gdpar.core.arrays import Array, Params
 from gdpar.core.groupings import Grouping
 from gdpar.model.families.base import NUMPY, Density, Information, Ops
 from gdpar.model.families.continuous import Gaussian
-from gdpar.model.normal_equations import Jacobian
+from gdpar.model.jacobian import Jacobian
+from gdpar.model.likelihood import Likelihood
 from gdpar.model.predictor import Predictor
-from gdpar.model.solver import Control, Likelihood, Solution, solve
+from gdpar.model.solver import Control, Solution, solve
 
 SD = "unit sd"
 NEGLIGIBLE = 0.002

@@ -91,7 +91,7 @@ class LinearEstimates:
 
     def references(self, problem: Problem, parameter: str) -> tuple[Array, Array]:
         at = self._span(problem, parameter)[0]
-        return self.state[at], np.sqrt(np.diag(self.covariance)[at])
+        return self.state[at], np.sqrt(np.maximum(np.diag(self.covariance)[at], 0))
 
     def coefficients(self, problem: Problem, parameter: str) -> tuple[Array, Array]:
         at = self._span(problem, parameter)[1]

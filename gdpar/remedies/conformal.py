@@ -49,7 +49,8 @@ class Calibration:
         outcome, unit = self.held_out.outcome, self.held_out.table.unit
         family = outcome.problem.family
         centre, width = _own_interval(self.held_out, level)
-        scores = np.abs(_to_scale(family, self.y) - centre) / width
+        with np.errstate(over="ignore"):  # an interval of no width is missed infinitely
+            scores = np.abs(_to_scale(family, self.y) - centre) / width
         stretch = conformal_quantile(scores, level, unit.codes if unit else None)
         for caveat in self._caveats(prediction.table, stretch, level):
             warnings.warn(caveat, stacklevel=5)

@@ -13,7 +13,7 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
 from gdpar.core.arrays import Array, renumber
 from gdpar.core.groupings import lies_within
@@ -193,7 +193,7 @@ class _Dates:
         width = int(max(min(1.3 * np.sqrt(dates), dates / ENOUGH), 1))
         blocks = np.where(self.cell < 0, -1, self.cell * round(dates / width) // dates)
         clusters, root = influence.clusters(blocks), influence.root
-        whitened = linalg.solve(root, self.sums.T, check_finite=False).T
+        whitened = np.linalg.solve(root, self.sums.T).T
         factor, doubt, lasting = _beyond_window(whitened, width)
         recolour = root * np.sqrt(factor)
         df = clusters.df * 3 * width**2 / (2 * width**2 + 1)

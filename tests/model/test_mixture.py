@@ -8,8 +8,9 @@ from sklearn.mixture import GaussianMixture
 
 from gdpar.model.families.mixture import Mixture
 from gdpar.model.families.sinh_arcsinh import SinhArcsinh
+from gdpar.model.likelihood import Likelihood
 from gdpar.model.predictor import Predictor
-from gdpar.model.solver import Control, Likelihood, solve
+from gdpar.model.solver import Control, solve
 
 
 def test_without_skew_or_tail_the_law_is_normal():

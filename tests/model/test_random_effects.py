@@ -19,22 +19,70 @@ SLEEP = "lme4::sleepstudy"
 # grouping. A likelihood follows where R's is not REML's.
 REFERENCES = [
     # lmer(Reaction ~ Days + (Days | Subject), d)
-    (SLEEP, "Reaction ~ Days + (Days | Subject)", "gaussian", [10.46729, 1.54579], [24.7407, 5.92214]),
+    (
+        SLEEP,
+        "Reaction ~ Days + (Days | Subject)",
+        "gaussian",
+        [10.46729, 1.54579],
+        [24.7407, 5.92214],
+    ),
     # lmer(Reaction ~ Days + (Days || Subject), d)
-    (SLEEP, "Reaction ~ Days + (Days || Subject)", "gaussian", [10.46729, 1.55957], [25.0513, 5.98819]),
+    (
+        SLEEP,
+        "Reaction ~ Days + (Days || Subject)",
+        "gaussian",
+        [10.46729, 1.55957],
+        [25.0513, 5.98819],
+    ),
     # lmer(Reaction ~ Days + (1 | Subject) + (0 + Days | Subject), d)
-    (SLEEP, "Reaction ~ Days + (1 | Subject) + (0 + Days | Subject)", "gaussian", [10.46729, 1.55957], [25.0513, 5.98819]),
+    (
+        SLEEP,
+        "Reaction ~ Days + (1 | Subject) + (0 + Days | Subject)",
+        "gaussian",
+        [10.46729, 1.55957],
+        [25.0513, 5.98819],
+    ),
     # lmer(attain ~ verbal + sex + (1 | primary) + (1 | second), d)
-    ("mlmRev::ScotsSec", "attain ~ verbal + sex + (1 | primary) + (1 | second)", "gaussian", [0.1595927, 0.0027776], [0.525603, 0.120366]),
+    (
+        "mlmRev::ScotsSec",
+        "attain ~ verbal + sex + (1 | primary) + (1 | second)",
+        "gaussian",
+        [0.1595927, 0.0027776],
+        [0.525603, 0.120366],
+    ),
     # glmmTMB(TICKS ~ cHEIGHT + (1 | LOCATION / BROOD), d, poisson)
-    ("lme4::grouseticks", "TICKS ~ cHEIGHT + (1 | LOCATION / BROOD)", "poisson", [-0.025214, 0.0038875, -1019.237], [1.302625, 0]),
+    (
+        "lme4::grouseticks",
+        "TICKS ~ cHEIGHT + (1 | LOCATION / BROOD)",
+        "poisson",
+        [-0.025214, 0.0038875, -1019.237],
+        [1.302625, 0],
+    ),
     # glmmTMB(TICKS ~ cHEIGHT + (1 | LOCATION / BROOD), d, nbinom2)
-    ("lme4::grouseticks", "TICKS ~ cHEIGHT + (1 | LOCATION / BROOD)", "negbin", [-0.025282, 0.0038777, -920.1096], [1.257307, 0]),
+    (
+        "lme4::grouseticks",
+        "TICKS ~ cHEIGHT + (1 | LOCATION / BROOD)",
+        "negbin",
+        [-0.025282, 0.0038777, -920.1096],
+        [1.257307, 0],
+    ),
     # glmmTMB(r2 ~ Anger + Gender + btype + situ + (1 | id) + (1 | item), d, binomial)
-    ("lme4::VerbAgg", "r2 ~ Anger + Gender + btype + situ + (1 | id) + (1 | item)", "bernoulli", [0.0574289, 0.0168388, -4075.700], [1.339704, 0.495306]),
+    (
+        "lme4::VerbAgg",
+        "r2 ~ Anger + Gender + btype + situ + (1 | id) + (1 | item)",
+        "bernoulli",
+        [0.0574289, 0.0168388, -4075.700],
+        [1.339704, 0.495306],
+    ),
     # glmmTMB(use ~ age + urban + (urban | district), d, binomial)
-    ("mlmRev::Contraception", "use ~ age + urban + (urban | district)", "bernoulli", [0.0092542, 0.0055073, -1242.013], [0.596136, 0.819156]),
-]  # fmt: skip
+    (
+        "mlmRev::Contraception",
+        "use ~ age + urban + (urban | district)",
+        "bernoulli",
+        [0.0092542, 0.0055073, -1242.013],
+        [0.596136, 0.819156],
+    ),
+]
 
 
 def table(name):

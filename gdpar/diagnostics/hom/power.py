@@ -13,8 +13,9 @@ from gdpar.diagnostics.null.residuals import Residuals
 from gdpar.diagnostics.views import View
 from gdpar.model.families.mixture import Mixture
 from gdpar.model.families.sinh_arcsinh import SinhArcsinh
+from gdpar.model.likelihood import Likelihood
 from gdpar.model.predictor import Predictor
-from gdpar.model.solver import Control, Likelihood, solve
+from gdpar.model.solver import Control, solve
 
 GAPS = (2.5, 3.0, 3.5, 4.25, 5.0, 6.0, 8.0, 12.0)
 

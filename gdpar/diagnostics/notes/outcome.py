@@ -64,7 +64,9 @@ def _heaps(evidence: Evidence, model: Model) -> Iterator[Note]:
     if limits:
         where = words.listed(map(words.number, values[limits]))
         apart = model.posterior.background[1:].sum() > counts[limits].sum() / 2
-        fix = "model that part apart" if apart else "censor them, as in y | limits(upper=...)"
+        ends = (f"{('lower', 'upper')[end]}={values[end]:.15g}" for end in limits)
+        censor = f"censor them, as in y | limits({', '.join(ends)})"
+        fix = "model that part apart" if apart or not family.tails_on else censor
         share = counts[limits].sum() / len(y)
         yield Note(kind="heap", text=f"{share:.0%} of outcomes pile up at {where}: {fix}.")
 

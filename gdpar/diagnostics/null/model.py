@@ -12,8 +12,9 @@ from gdpar.diagnostics import thresholds
 from gdpar.diagnostics.null.sample import Sample
 from gdpar.diagnostics.null.terms import FAINT, Term, Variable
 from gdpar.model.families.mixture import Mixture, Posterior
+from gdpar.model.likelihood import REFERENCE, Likelihood, Ridge
 from gdpar.model.predictor import Predictor
-from gdpar.model.solver import REFERENCE, Control, Likelihood, Ridge, Solution, solve
+from gdpar.model.solver import Control, Solution, solve
 from gdpar.stats.effects import Effects
 
 CONTROL = Control(iterations=60, tolerance=0.05, sweeps=1, by_row=True, conjugate=True)

@@ -10,8 +10,9 @@ from gdpar.core.evidence import Evidence
 from gdpar.core.plan import Plan
 from gdpar.estimation.populations import likelihood_of
 from gdpar.model.families import get_family
+from gdpar.model.likelihood import Likelihood
 from gdpar.model.problem import multipliers
-from gdpar.model.solver import Likelihood, solve
+from gdpar.model.solver import solve
 
 
 @dataclass(frozen=True)

@@ -204,7 +204,10 @@ class Family(Density):
         """The smallest outcome at which `cdf` reaches `level`, by bisection from around `p`."""
         shape = np.broadcast_shapes(np.shape(level), *map(np.shape, p.values()))
         if self.discrete:
-            low, high = np.full(shape, -1.0), np.ceil(np.fmin(np.broadcast_to(self.mean(p), shape), 1e15)) + 1
+            low, high = (
+                np.full(shape, -1.0),
+                np.ceil(np.fmin(np.broadcast_to(self.mean(p), shape), 1e15)) + 1,
+            )
             while (short := (cdf(high) < level) & (high < 1e15)).any():
                 low, high = np.where(short, high, low), np.where(short, 2 * high, high)
             while (high - low > 1).any():
@@ -220,9 +223,9 @@ class Family(Density):
                 at += np.where(cdf(outcome(p["mu"] + spread * np.sinh(at))) < level, step, -step)
                 step /= 2
             found = outcome(p["mu"] + spread * np.sinh(at))
-        return np.asarray(
-            np.where(cdf(np.zeros(shape)) >= level, 0, found) if self.has_zeros else found
-        )
+            if self.has_zeros:
+                found = np.where(cdf(np.zeros(shape)) >= level, 0, found)
+        return np.asarray(found)
 
     def level(self, y: Array, p: Params, share: Any) -> Any:
         """The distribution function or, for an outcome with a chance of its own, the point `share`

@@ -9,8 +9,9 @@ from gdpar.core.arrays import Array, Params
 from gdpar.model.families import get_family
 from gdpar.model.families.base import Ops
 from gdpar.model.families.continuous import Gaussian, StudentT
+from gdpar.model.likelihood import Likelihood
 from gdpar.model.normal_equations import Elimination, Equations
-from gdpar.model.solver import Likelihood, Solution
+from gdpar.model.solver import Solution
 from gdpar.paths.bayes.priors import NORMAL_DF, Free, Pool
 from gdpar.paths.bayes.whitening import Whitening, curvature, whiten
 from gdpar.paths.options import Prior

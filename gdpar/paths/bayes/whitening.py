@@ -14,8 +14,9 @@ import numpy as np
 from scipy import sparse
 
 from gdpar.core.arrays import Array, dense_of
+from gdpar.model.likelihood import Likelihood
 from gdpar.model.normal_equations import Equations
-from gdpar.model.solver import Likelihood, Solution
+from gdpar.model.solver import Solution
 from gdpar.paths.bayes.priors import Free, Pool
 from gdpar.paths.bayes.stages import Matrix, Stage, partial_correlations
 from gdpar.stats.effects import of_eigenvalues
