@@ -40,9 +40,9 @@ def slopes(rng, extra=nothing, level=normal, slope=normal):
     return Case(d.assign(y=mean(d) + y), f"{TERMS} + (1 + x1 | id)")
 
 
-def crossed(rng, extra=nothing, level=normal):
-    d = rows(rng, id=160, item=100)
-    y = extra(rng, d) + normal(rng, 160)[d.id] + 0.8 * level(rng, 100)[d.item]
+def crossed(rng, extra=nothing, level=normal, items=100):
+    d = rows(rng, id=160, item=items)
+    y = extra(rng, d) + normal(rng, 160)[d.id] + 0.8 * level(rng, items)[d.item]
     return Case(d.assign(y=mean(d) + y + rng.normal(size=len(d))), f"{TERMS} + (1|id) + (1|item)")
 
 
@@ -140,10 +140,10 @@ def contrary_ratings(rng, units):
 
 
 def subgroup_of_items(rng):
-    """Eight items in a hundred lie far out, and stand apart in a covariate of the items."""
-    case, odd = crossed(rng), np.arange(100) < 8
+    """Twelve items in 200 lie far out, and stand apart in a covariate of the items."""
+    case, odd = crossed(rng, items=200), np.arange(200) < 12
     d = case.data
-    d["size"] = np.where(odd, rng.normal(1.6, 0.5, 100), rng.normal(size=100))[d.item]
+    d["size"] = np.where(odd, rng.normal(1.6, 0.5, 200), rng.normal(size=200))[d.item]
     d["y"] += 6.0 * odd[d.item]
     return Case(d, f"{TERMS} + size + (1|id) + (1|item)")
 

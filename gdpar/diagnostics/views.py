@@ -16,7 +16,7 @@ from gdpar.diagnostics.null.residuals import Residuals
 from gdpar.diagnostics.null.rows import without_effects
 from gdpar.diagnostics.null.sample import Sample
 from gdpar.diagnostics.null.terms import Term
-from gdpar.diagnostics.null.units import Units
+from gdpar.diagnostics.null.units import Units, with_slopes
 from gdpar.stats.dependence import of_shape, of_weights
 
 
@@ -61,17 +61,16 @@ class View:
 def views_of(
     evidence: Evidence, null: Model, whole: Sample, plan: Plan, seed: int
 ) -> tuple[list[View], list[Units]]:
-    """The rows come first. With the random groupings that the others were made from."""
+    """The rows come first. Also the groupings that the other views were made from."""
     rows = np.arange(len(evidence))
     if not whole.groupings:
         return [View("rows", null.pruned(), whole, rows)], []
-    model = null.refitted_on(whole)
-    groupings = Units.of(model, plan.fail_level)
+    model, groupings = with_slopes(null.refitted_on(whole), plan.fail_level)
 
     def fitted(sample: Sample, regimes: list[Term]) -> Model:
         return fit_null(sample.at_most(plan.max_rows, seed), regimes).pruned()
 
-    (sample, blur), unit = without_effects(model, groupings), evidence.table.unit
+    (sample, blur), unit = without_effects(model), evidence.table.unit
     own = fitted(sample, null.of_kind("mu", "season", "regime"))
     cluster = unit.codes[own.sample.rows] if unit else None
     views = [View("rows", own, sample, rows, cluster=cluster, blur=blur)]

@@ -206,7 +206,7 @@ def test_frequency_weights_are_repeated_rows(rng):
         ("slopes_with_classes_of_slopes", "hom", "classes of units by slope"),
         ("crossed_with_classes_of_levels", "hom", "classes of levels of item"),
         ("nested_with_classes_of_levels", "hom", "classes of units"),
-        ("subgroup_of_items", "clos", "8 levels of item lie"),
+        ("subgroup_of_items", "clos", "12 levels of item lie"),
         ("random_dates_with_a_shift", "reg", "break at"),
     ],
 )

@@ -10,7 +10,6 @@ from gdpar.core import words
 from gdpar.core.arrays import Array, standardise
 from gdpar.core.evidence import Evidence
 from gdpar.core.records import Note
-from gdpar.core.table import Coded
 from gdpar.core.times import elapsed
 from gdpar.diagnostics.notes.outcome import outcome_notes
 from gdpar.diagnostics.null.model import Model
@@ -30,7 +29,7 @@ def misfit_notes(evidence: Evidence, model: Model, groupings: list[Units]) -> li
     residuals = Residuals.of(model)
     return [
         *_mean(evidence, model, residuals),
-        *_dependence(model, residuals, groupings, evidence.table.unit),
+        *_dependence(model, residuals, groupings, evidence),
         *_spread(evidence, model),
         *outcome_notes(evidence, model, residuals),
     ]
@@ -113,16 +112,19 @@ def _spread(evidence: Evidence, model: Model) -> Iterator[Note]:
 
 
 def _dependence(
-    model: Model, residuals: Residuals, groupings: list[Units], unit: Coded | None
+    model: Model, residuals: Residuals, groupings: list[Units], evidence: Evidence
 ) -> Iterator[Note]:
-    sample = model.sample
+    sample, unit = model.sample, evidence.table.unit
     for units in groupings:
         name = unit.name if unit and units.are_clusters else units.grouping.name
         who = "Units" if units.are_clusters else f"The levels of {name}"
-        if slopes := [sample.names[own.column] for own in units.added]:
+        written = (own for own in evidence.groupings if own.name == units.grouping.name)
+        users = next(written, None)
+        added = units.beyond(users.take(units.model.sample.rows)) if users else units.slopes
+        if slopes := [sample.names[own.column] for own in added]:
             by = ":".join(map(quoted, name.split(":")))
             terms = " + ".join(dict.fromkeys(re.sub(r"\[.*?]", "", own) for own in slopes))
-            fix = f"({'0 + ' * units.grouping.fixed}{terms} | {by})"
+            fix = f"({'0 + ' * units.have_own_levels}{terms} | {by})"
             text = f"{who} differ in their slopes of {words.listed(slopes)}: model that with {fix}."
             yield Note(kind="slopes", text=f"{text} The coefficient is their mean.")
         if terms := words.listed(sample.names[j] for j in units.confounded(10 * CLEAR)):

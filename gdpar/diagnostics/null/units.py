@@ -2,8 +2,6 @@
 those clearly vary. Here they are all called units."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import compress
 
 import numpy as np
 from scipy import special
@@ -17,23 +15,11 @@ from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.outcome import Outcome
 from gdpar.diagnostics.null.residuals import Residuals
 from gdpar.diagnostics.null.sample import UNCOUNTED, Sample, with_scores
+from gdpar.diagnostics.null.slopes import Slopes, slopes_of, spanned, with_slope
 from gdpar.model.families import FAMILIES, Family, get_family, ordinal_on
-from gdpar.stats.effects import Effects, by_level
-from gdpar.stats.elimination import level_products
+from gdpar.stats.effects import Effects
 
 MOST_SLOPES = 3
-
-
-@dataclass(frozen=True)
-class Slopes:
-    """Each unit's own least-squares slope on one plain column, less the shared one."""
-
-    column: int
-    estimate: Array
-    information: Array
-    variance: float
-    """Between units, by DerSimonian and Laird's moments."""
-    pvalue: float
 
 
 def working_rows(model: Model) -> tuple[Array, Array]:
@@ -52,8 +38,6 @@ class Units:
     """One random grouping of a null model, or the user's units where those have fixed effects."""
 
     model: Model
-    place: int
-    """Among the model's groupings."""
     grouping: Grouping
     deviation: Array
     """Each row's working residual, with the effects of its unit and of any levels within that."""
@@ -88,14 +72,11 @@ class Units:
             inner = [j for j in places if lies_within(effects.groupings[j].codes, own.codes)]
             mine = np.sum([added[j] for j in inner], axis=0)
             variance = np.sum([_of_means(effects, j, own, weight) for j in inner], axis=0)
-            units = cls(model, k, own, residual + mine, sum(added) - mine, weight, variance, [])
-            # Levels within a unit would lend it their own slopes.
-            alone = replace(units, deviation=residual + added[k])
-            tested = sorted(
-                map(alone._slopes, range(len(model.sample.names))), key=lambda s: s.pvalue
-            )
+            plain, effect = model.sample.plain, values[effects.slices[k]]
+            tested = slopes_of(own, effect, plain, residual, weight)
             varying = [s for s in tested if s.pvalue * len(tested) * len(places) < level]
-            found.append(replace(units, slopes=varying[:MOST_SLOPES]))
+            beside, slopes = sum(added) - mine, varying[:MOST_SLOPES]
+            found.append(cls(model, own, residual + mine, beside, weight, variance, slopes))
         return found
 
     @property
@@ -108,16 +89,16 @@ class Units:
         unit = self.model.sample.unit
         return unit is not None and same_levels(self.unit, unit)
 
-    @cached_property
-    def added(self) -> list[Slopes]:
-        """The varying slopes that the user's effects do not span within each unit."""
-        if self.grouping.z is None:
-            return self.slopes
-        own = replace(self.grouping, z=np.insert(self.grouping.z, 0, 1, axis=1))
-        inverse = np.linalg.pinv(level_products(own, own.columns, 1.0), 1e-10, hermitian=True)
-        x = self.model.sample.plain[:, [slopes.column for slopes in self.slopes]]
-        left = x - own.on_rows(by_level(inverse, own.totals(x))) if self.slopes else x
-        return list(compress(self.slopes, left.std(axis=0) > 1e-4 * x.std(axis=0)))
+    @property
+    def have_own_levels(self) -> bool:
+        """Whether fixed effects leave the units no level to compare."""
+        fixed = (own for own in self.model.sample.groupings if own.fixed)
+        return any(lies_within(own.codes, self.unit) for own in fixed)
+
+    def beyond(self, grouping: Grouping) -> list[Slopes]:
+        """The varying slopes that a grouping of the same levels has no effects for."""
+        modelled = spanned(grouping, self.model.sample.plain)
+        return [own for own in self.slopes if not modelled[own.column].any()]
 
     def individual(self, evidence: Evidence) -> Array:
         """The unit of each of the evidence's rows."""
@@ -131,19 +112,6 @@ class Units:
 
     def _mean(self, values: Array) -> Array:
         return self._total(self.weight * values) / self._total(self.weight)
-
-    def _slopes(self, column: int) -> Slopes:
-        x = self.model.sample.plain[:, column]
-        within = x - self._mean(x)[self.unit]
-        information = self._total(self.weight * within**2)
-        information *= information > 1e-9 * self._total(self.weight)
-        estimate = self._total(self.weight * within * self.deviation) / (information + 1e-300)
-        estimate *= information > 0
-        q, df = information @ estimate**2, np.count_nonzero(information) - 1
-        pvalue = float(special.chdtrc(df, q)) if df > 0 else 1.0
-        return Slopes(
-            column, estimate, information, (q - df) / (information.sum() + 1e-300), pvalue
-        )
 
     def confounded(self, level: float) -> list[int]:
         """The plain columns whose slope between units differs from that within them, by enough to
@@ -172,7 +140,7 @@ class Units:
         """The units' levels. None if the user's terms give each unit a level of its own."""
         model, family, rows = self.model, get_family(evidence.family), self.model.sample.rows
         noise = 1 / self._total(self.weight)
-        if self.grouping.fixed or np.mean(self._mean(self.deviation) ** 2 / noise) < 0.1:
+        if self.have_own_levels or np.mean(self._mean(self.deviation) ** 2 / noise) < 0.1:
             return None
         if family.discrete:
             # The mean of a few discrete outcomes is lumpy. Their sum has known steps.
@@ -251,11 +219,30 @@ class Units:
             np.empty(0),
             Covariates.of_columns(columns, len(known)),
             codes[known],
-            with_scores(means(sample.fitted[:, 0])),
+            # A unit's fixed effect was fitted to its own outcomes, and would give them away.
+            with_scores(means((evidence.theta - evidence.of_levels)[sample.rows])),
             weight=None
             if sample.weight is None
             else means(sample.weight**2) / means(sample.weight),
         )
+
+
+def with_slopes(model: Model, level: float) -> tuple[Model, list[Units]]:
+    """Refitted with the random slopes that the user's formula lacks, the clearest first. Without
+    them, the spread grows with their covariates, and discounts the very rows that show them."""
+    groupings = Units.of(model, level)
+    for _ in range(MOST_SLOPES):
+        own = model.sample.groupings
+        for units in groupings:
+            for slopes in units.beyond(units.grouping)[:1]:
+                own = with_slope(own, units.grouping, model.sample.plain[:, slopes.column])
+        if own is model.sample.groupings:
+            break
+        fuller = replace(model, sample=replace(model.sample, groupings=own)).fit()
+        if not np.isfinite(fuller.score):
+            break
+        model, groupings = fuller, Units.of(fuller, level)
+    return model, groupings
 
 
 def _of_means(effects: Effects, k: int, outer: Grouping, weight: Array) -> Array:

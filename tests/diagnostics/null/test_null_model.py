@@ -13,6 +13,7 @@ from scipy import stats
 from gdpar.core.evidence import follow_time
 from gdpar.diagnostics.null import model
 from gdpar.diagnostics.null.residuals import Residuals
+from gdpar.diagnostics.null.rows import without_effects
 from gdpar.diagnostics.null.sample import Sample
 from gdpar.diagnostics.null.units import Units
 
@@ -105,3 +106,20 @@ def test_an_inner_fit_that_runs_out_of_steps_is_reported(monkeypatch):
         model.Model.fit, "__defaults__", (replace(model.CONTROL, iterations=1), None, None, ())
     )
     assert "convergence" in {note.kind for note in fit_case(case, 0).report.notes}
+
+
+def test_only_the_slope_that_varies_is_named():
+    """In eight rows a unit, the other covariates correlate with it by chance."""
+    report = fit_case(make_case("fixed_with_classes_of_slopes", 505), 0).report
+    assert "classes of units by slope" in report.hom.finding
+    (note,) = (note for note in report.notes if note.kind == "slopes")
+    assert "slopes of x1: model that with (0 + x1 | id)" in note.text
+
+
+def test_a_wild_rows_spread_does_not_give_it_away():
+    case = make_case("repeated_measures", 0)
+    wild = case.data.index % 50 == 0
+    null = null_of(replace(case, data=case.data.assign(y=case.data.y + 30 * wild)))
+    rows = without_effects(null)[0].outcome
+    far = rows.value > np.quantile(rows.value, 0.98)
+    assert rows.log_spread[far].mean() == pytest.approx(rows.log_spread[~far].mean(), abs=0.02)
