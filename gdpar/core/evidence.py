@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gdpar.core.arrays import Array, Params, take
-from gdpar.core.groupings import Grouping, lies_within
+from gdpar.core.groupings import Grouping, lies_within, same_levels
 from gdpar.core.records import Convergence
 from gdpar.core.table import Table
 
@@ -76,7 +76,14 @@ class Evidence:
 
     @property
     def covariate_frame(self) -> pd.DataFrame:
-        return self.table.frame[self.covariates]
+        """Whole numbers that label the levels of a fixed effect count as its categories."""
+        frame, fixed = self.table.frame[self.covariates], [g for g in self.groupings if g.fixed]
+        labels = [
+            name
+            for name, values in frame.select_dtypes("integer").items()
+            if any(same_levels(pd.factorize(values)[0], own.codes) for own in fixed)
+        ]
+        return frame.astype(dict.fromkeys(labels, "category"))
 
     @property
     def theta(self) -> Array:

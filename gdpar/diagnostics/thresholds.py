@@ -137,9 +137,10 @@ variance."""
 
 # ---- what a Pass needs
 
-FEWEST = {"individuals": 20, "spare": 12}
+FEWEST = {"individuals": 20, "spare": 12, "events": 10}
 """For HOM and CLOS, and beyond the coefficients for any test. With 12 spare rows, the estimate of
-the residual sd is uncertain by a fifth."""
+the residual sd is uncertain by a fifth. A slope of a discrete outcome is about normal once it rests
+on ten events (Peduzzi and others, 1996)."""
 
 OBVIOUS = {"classes": 8.0, "shift": 2.5}
 """In sd: what anyone would see by eye. A test that could show no less is not assessed."""

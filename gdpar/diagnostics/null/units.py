@@ -190,7 +190,11 @@ class Units:
         spread = np.sqrt(variance) * self.model.sample.outcome.scale
         return Outcome.between(np.where(ends, [[-np.inf], [np.inf]], edges), spread)
 
-    def of_slopes(self, evidence: Evidence, slopes: Slopes) -> Sample:
+    def of_slopes(self, evidence: Evidence, slopes: Slopes) -> Sample | None:
+        """None where a typical unit has few events. Its slope then takes a few values, in lumps."""
+        events = np.median(self._total(self.weight)) / self.model.sample.outcome.scale**2
+        if get_family(evidence.family).discrete and events < thresholds.FEWEST["events"]:
+            return None
         variance = slopes.variance + 1 / (slopes.information + 1e-300)
         known = np.flatnonzero(slopes.information > 0.05 * slopes.information.mean())
         return self._sample(evidence, _measured(slopes.estimate[known], variance[known]), known)

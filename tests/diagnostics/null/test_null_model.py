@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from judging import fit_case, make_case
@@ -123,3 +124,20 @@ def test_a_wild_rows_spread_does_not_give_it_away():
     rows = without_effects(null)[0].outcome
     far = rows.value > np.quantile(rows.value, 0.98)
     assert rows.log_spread[far].mean() == pytest.approx(rows.log_spread[~far].mean(), abs=0.02)
+
+
+@pytest.mark.parametrize(("rows", "classes"), [(8, False), (80, True)])
+def test_slopes_of_answers_are_compared_only_where_units_have_many_events(rows, classes):
+    rng = np.random.default_rng(0)
+    unit = np.arange(8000) // rows
+    x, count = rng.integers(0, 2, 8000), 8000 // rows
+    slope = rng.choice([-2, 2], count) if classes else rng.normal(0, 2.5, count)
+    y = rng.logistic(rng.normal(-1, 1.2, count)[unit] + slope[unit] * (x - 0.5)) > 0
+    case = Case(pd.DataFrame({"y": y, "x": x, "id": unit}), "y ~ x + C(id)", "bernoulli")
+    report = fit_case(replace(case, options={"unit": "id"}), 0).report
+    assert report.hom.verdict == ("fail" if classes else "not_assessed")
+
+
+def test_the_number_of_an_absorbed_level_is_not_a_covariate():
+    covariates = Sample.of(evidence_of(make_case("fixed_as_modelled", 0)), 2000).covariates
+    assert covariates.names == ["x1", "x2", "x3"]
