@@ -125,7 +125,8 @@ class Influence:
         square, and the variance that is then filled in."""
         found = []
         for part, (_, leverage) in zip(self.parts, self._hat):
-            left = np.clip(1 - part.absorbed - leverage, 1e-12, 1)
+            left = 1 - part.absorbed - leverage
+            np.clip(left, 1e-12, 1, out=left)
             squares = self._times(part.score) @ part.score
             pooled = squares / (self._times(part.variance) @ left + 1e-300)
             scale, filled = np.reciprocal(left), np.float64(0)
@@ -144,11 +145,12 @@ class Influence:
         meat, rows = np.zeros(self.covariance.shape), slice(None) if mask is None else mask
         if mask is not None and not mask.any():
             return meat
-        scores = [p.score * np.sqrt(scale) for p, (_, scale, _) in zip(self.parts, self._rescaled)]
         for a, b in zip(*np.triu_indices(len(self.parts))):
-            weight = scores[a] * scores[b]
-            weight = self._times(weight + self._rescaled[a][2] if a == b else weight)
-            found = _cross(self.parts[a].x[rows], weight[rows], self.parts[b].x[rows])
+            (_, scale, filled), other = self._rescaled[a], self._rescaled[b][1]
+            weight = self.parts[a].score * self.parts[b].score
+            weight *= scale if a == b else np.sqrt(scale * other)
+            weight += filled if a == b else 0
+            found = _cross(self.parts[a].x[rows], self._times(weight)[rows], self.parts[b].x[rows])
             meat[self.slices[a], self.slices[b]], meat[self.slices[b], self.slices[a]] = (
                 found,
                 found.T,

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from gdpar.core.arrays import Array, renumber
+from gdpar.core.arrays import Array
 from gdpar.core.groupings import lies_within
 from gdpar.stats.influence import Clusters, Influence
 
@@ -160,13 +160,16 @@ class _Dates:
     time: Array
 
     @cached_property
+    def sizes(self) -> Array:
+        return np.bincount(self.time + 1)[1:]
+
+    @cached_property
     def cell(self) -> Array:
         """Each row's date from 0, or -1. Very many are merged into runs."""
-        dated, cell = self.time >= 0, np.full(len(self.time), -1)
-        present, codes = renumber(self.time[dated])
+        present = self.sizes > 0
         most = min(MOST_DATES, MOST_CELLS // len(self.influence.root))
-        cell[dated] = codes // (1 + len(present) // most)
-        return cell
+        cells = (np.cumsum(present) - 1) // (1 + present.sum() // most)
+        return np.asarray(np.append(cells, -1)[self.time])
 
     @cached_property
     def sums(self) -> Array:
@@ -180,7 +183,7 @@ class _Dates:
     def have_shocks(self) -> bool:
         """Whether the rows of a date move together."""
         dates = len(self.sums)
-        if np.bincount(self.time + 1)[1:].max() == 1 and not np.ndim(self.influence.counts):
+        if self.sizes.max() == 1 and not np.ndim(self.influence.counts):
             return False
         count = self.influence.effective_count(self.cell)
         variance = np.sum(self.sums**2, axis=0) * dates / (dates - 1)
