@@ -239,7 +239,9 @@ def with_slopes(model: Model, level: float) -> tuple[Model, list[Units]]:
         own = model.sample.groupings
         for units in groupings:
             for slopes in units.beyond(units.grouping)[:1]:
-                own = with_slope(own, units.grouping, model.sample.plain[:, slopes.column])
+                # A refit is dear, and a slope under a tenth of the noise hardly moves a spread.
+                if slopes.variance * slopes.information.sum() > len(model.sample) / 10:
+                    own = with_slope(own, units.grouping, model.sample.plain[:, slopes.column])
         if own is model.sample.groupings:
             break
         fuller = replace(model, sample=replace(model.sample, groupings=own)).fit()
