@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gdpar.api.fit import load as load
     from gdpar.api.fleet import gdpar_many as gdpar_many
     from gdpar.api.outside import diagnose as diagnose
+    from gdpar.api.outside import monitor as monitor
     from gdpar.api.report import Report as Report
     from gdpar.core.errors import GdparError as GdparError
     from gdpar.core.errors import IdentifiabilityError as IdentifiabilityError
@@ -40,6 +41,7 @@ _HOMES = {
     "load": "api.fit",
     "gdpar_many": "api.fleet",
     "diagnose": "api.outside",
+    "monitor": "api.outside",
     "BayesOptions": "paths.options",
     "HyperOptions": "paths.options",
     "Prior": "paths.options",

@@ -197,7 +197,7 @@ def _present(fit: "Fit", as_json: bool, html: Path | None) -> None:
 
 def _status(fit: "Fit", fail_on: str) -> int:
     report = fit.report
-    doubted = fail_on == "caution" and any(c.alarmed for c in report.conditions.values())
+    doubted = fail_on == "caution" and any(c.alarmed for c in report.checks.values())
     if report.verdict == "invalid" or doubted:
         return INVALID
     return NOT_ASSESSED if report.verdict == "not_assessed" else 0

@@ -1,24 +1,42 @@
 """What an adapter finds out about a model, and its reduction to the battery's evidence."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 from gdpar.adapters import regressors
+from gdpar.adapters.effects import LevelTerms
+from gdpar.adapters.soundness import Soundness
 from gdpar.core.arrays import Array, Params
 from gdpar.core.errors import InputError
-from gdpar.core.evidence import Evidence, Regressors
+from gdpar.core.evidence import Evidence, Outside
 from gdpar.core.records import Convergence, Identifiability, Note
 from gdpar.core.table import Table
 from gdpar.model import outcome
-from gdpar.model.families import FAMILIES, Family, get_family
+from gdpar.model.families import Family, get_family
 from gdpar.model.families.base import LINKS
 from gdpar.model.likelihood import Likelihood
 from gdpar.model.predictor import Predictor
 from gdpar.model.problem import multipliers
 from gdpar.model.solver import solve
+from gdpar.stats.effects import certain_levels
 
-PERFECT_FIT = "perfect fit: the model reproduces the outcome exactly, leaving nothing to test"
+Predict = Callable[[pd.DataFrame], Array]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What it takes to apply the model to other rows."""
+
+    frame: pd.DataFrame
+    """The user's rows, with the model's variables."""
+    left: str = ""
+    right: str = ""
+    """The two sides of its formula, without random or absorbed effects."""
+    predict: Predict | None = None
+    """Its means for each trial, or unit of exposure, and NaN for the rows that it cannot take."""
 
 
 @dataclass(frozen=True)
@@ -32,105 +50,89 @@ class Account:
     outcome: str
     y: Array
     mean: Array
-    """The expected outcome, with offsets and trials, without unit effects."""
+    """The expected outcome, with offsets, trials and fixed effects, without random effects."""
     covariates: list[str]
+    recipe: Recipe
     design: tuple[Array, list[str]] | None = None
     """The model's own columns and their names. Without them, the covariates stand in."""
     offset: Array | None = None
     """On the scale of the family's link."""
-    trials: Array | None = None
+    fixed: Params = field(default_factory=dict)
+    """Any "trials" or "censored", as the family takes them."""
     known: Params = field(default_factory=dict)
     """The parameters that the model supplies, on their link scales. The rest are estimated."""
-    unit_effects: Array | None = None
+    levels: LevelTerms = field(default_factory=LevelTerms)
+    outside: Outside = field(default_factory=lambda: Outside("own rows"))
     convergence: Convergence = field(default_factory=Convergence)
     notes: list[str] = field(default_factory=list)
 
-    @property
-    def fixed(self) -> Params:
-        return {} if self.trials is None else {"trials": self.trials}
-
     def reduced(self) -> tuple[Evidence, Identifiability, list[Note]]:
-        family = get_family(self.family)
-        check_outcome(self.outcome, self.y, family, self.fixed, self.table)
+        family, table, levels = get_family(self.family), self.table, self.levels
+        check_outcome(self.outcome, self.y, family, self.fixed, table)
         if self.design:
-            terms, identifiability = regressors.of_design(*self.design, self.table)
+            terms, identifiability = regressors.of_design(*self.design, table)
         else:
-            terms = regressors.of_inputs(self.table.frame[self.covariates], self.mean, self.table)
+            terms = regressors.of_inputs(table.frame[self.covariates], self.mean, table)
             identifiability = Identifiability()
-        convergence = self._convergence(family, terms)
-        params = self._params(family, convergence.converged)
-        weight = float(np.mean(family.weight(params)))
-        theta = params["mu"] - (0 if self.offset is None else self.offset)
+        beside = sum(levels.absorbed.values(), 0.0 if self.offset is None else self.offset)
+        linear, own_terms = Predictor(terms.x, offset=beside), bool(self.design)
+        sound = Soundness.of(
+            self.convergence, family, self.y, self.mean, self.fixed, linear, terms.names, own_terms
+        )
+        separated = self._separated(family, sound.separated)
+        params = self._params(family, sound.convergence.converged)
+        telling = slice(None) if separated is None else ~separated
+        beyond = regressors.unexplained(terms.x[telling], (params["mu"] - beside)[telling])
         evidence = Evidence(
-            self.table,
+            table,
             self.outcome,
             family.name,
             self.y,
             params,
             self.covariates,
-            terms,
+            terms if separated is None else terms.centred(table, telling),
             offset=self.offset,
             # Whatever the model calls itself: another link bends the mean just as a forest does.
-            flexible=bool(regressors.unexplained(terms.x, theta) * weight > 1e-3),
-            unit_effects=self.unit_effects if self.table.unit else None,
-            convergence=convergence,
+            flexible=bool(beyond * np.mean(family.weight(params)) > 1e-3),
+            unit_effects=levels.unit_effects,
+            groupings=levels.groupings,
+            absorbed=levels.absorbed,
+            convergence=sound.convergence,
+            separated=separated,
+            outside=self.outside,
         )
-        return evidence, identifiability, [Note(kind="model", text=t) for t in self._notes()]
+        return evidence, identifiability, self._notes(sound.cause, separated)
 
-    def _notes(self) -> list[str]:
-        if np.mean((self.y - self.mean) ** 2) < 1.25 * np.var(self.y):
-            return self.notes
-        worse = (
-            "The model predicts worse than the outcome's plain mean. Check that its predictions "
-            "are on the outcome's scale and line up with the rows."
-        )
-        return [*self.notes, worse]
+    def _separated(self, family: Family, rows: Array | None) -> Array | None:
+        """With those of any fixed levels whose outcomes all lie at one end of the range."""
+        if not self.levels.absorbed:
+            return rows
+        certain = certain_levels(self.levels.groupings, family.side(self.y, self.fixed))[1]
+        certain = certain if rows is None else certain | rows
+        return certain if certain.any() and not certain.all() else None
 
-    def _convergence(self, family: Family, terms: Regressors) -> Convergence:
-        """The model's own word, unless it missed that there is nothing left to test."""
-        if family.discrete and (cause := self._separation(family, terms)):
-            finding = f"separation: {cause} predicts some outcomes perfectly; merge or drop it"
-        elif np.mean((self.y - self.mean) ** 2) < 1e-17 * np.var(self.y):
-            finding = PERFECT_FIT
-        elif self.convergence.converged and self._diverged(family):
-            finding = "the fit diverged: some outcomes are impossible under its fitted means"
-        else:
-            return self.convergence
-        return Convergence(converged=False, finding=finding)
-
-    def _separation(self, family: Family, terms: Regressors) -> str:
-        """What separates the outcome. A penalised model may pass a lone level without events."""
-        if not self.design and family.name != "bernoulli":
-            return ""
-        plain = family if family.link == "logit" else FAMILIES["poisson"]
-        linear = Predictor(terms.x, offset=0.0 if self.offset is None else self.offset)
-        found = solve(Likelihood(plain, self.y, {"mu": linear}, self.fixed))
-        cause = ", ".join([terms.names[j - 1] for j in found.runaway if j][:6])
-        scores = (self.mean, linear.theta(found.state) + 0 * self.y)
-        if family.name == "bernoulli" and any(
-            score[self.y == 1].min() > score[self.y == 0].max() for score in scores
-        ):
-            return cause or "the model"
-        return cause if self.design else ""
-
-    def _diverged(self, family: Family) -> bool:
-        """statsmodels can run off to certainties that the data contradict, and report success."""
-        if not np.isfinite(self.mean).all():
-            return True
-        misses = np.abs(self.y - self.mean) / self.fixed.get("trials", 1)
-        return bool(self.design and family.link == "logit" and np.mean(misses > 1 - 1e-9) > 0.05)
+    def _notes(self, cause: str, separated: Array | None) -> list[Note]:
+        aim = self.outside.aim
+        texts = [f"{aim[:1].upper()}{aim[1:]}."] * bool(aim) + self.notes
+        notes = [Note(kind="model", text=text) for text in texts]
+        if separated is not None:
+            text = (
+                f"{separated.sum():,} outcomes are predicted perfectly by "
+                f"{cause or 'the fixed effects'}, so the reference and the tests leave them out."
+            )
+            notes.append(Note(kind="separation", text=text))
+        return notes
 
     def _params(self, family: Family, converged: bool) -> Params:
         if not converged:  # the battery will not test it, so any distribution in range will do
             level = family.linked(self.y, self.fixed).mean()
             return dict.fromkeys(family.parameters, 0.0) | self.fixed | {"mu": self.y * 0 + level}
-        target = self._linked(family)
         known = {name: self.known[name] for name in family.parameters if name in self.known}
+        params = known if "mu" in known else {"mu": self.linked_mean} | known
         weighting: Params = dict.fromkeys(family.parameters, 0.0)
         if self.table.precision is not None and family.dispersion:
             name, power = family.dispersion
             weighting[name] = np.log(self.table.precision) / power
-        params = {"mu": target} | known
         if missing := [name for name in family.parameters if name not in params]:
             constants = {
                 name: Predictor(np.empty((len(self.y), 0)), offset=params.get(name, 0.0) + shift)
@@ -139,29 +141,35 @@ class Account:
             state = solve(
                 Likelihood(family, self.y, constants, self.fixed, multipliers(self.table, family))
             ).state
-            params |= {name: state[family.parameters.index(name)] for name in missing}
+            params = params | {name: state[family.parameters.index(name)] for name in missing}
         params = {name: params[name] + weighting[name] for name in family.parameters} | self.fixed
         # With extra zeros, or for a lognormal, "mu" is not the log of the mean.
         for _ in range(30 if family.link == "log" and "mu" not in known else 0):
-            gap = target - np.log(family.mean(params))
+            gap = self.linked_mean - np.log(family.mean(params))
             if np.abs(gap).max() < 1e-10:
                 break
             params["mu"] = params["mu"] + gap
         return params
 
-    def _linked(self, family: Family) -> Array:
-        """The mean on the link scale. Trees can predict the very edge of the range, or beyond."""
-        mean = self.mean / self.fixed.get("trials", 1)
+    @property
+    def linked_mean(self) -> Array:
+        """Trees can predict the very edge of the range, or beyond."""
+        mean, link = self.mean / self.fixed.get("trials", 1), get_family(self.family).link
         margin = 0.5 / len(mean)
-        if family.link == "logit":
+        if link == "logit":
             mean = np.where(mean <= 0, margin, np.where(mean >= 1, 1 - margin, mean))
-        elif family.link == "log":
+        elif link == "log":
             mean = np.where(mean <= 0, 0.01 * self.y.mean(), mean)
-        return np.asarray(LINKS[family.link][0](mean))
+        return np.asarray(LINKS[link][0](mean))
 
 
 def check_outcome(name: str, y: Array, family: Family, fixed: Params, table: Table) -> None:
-    if family.has_trials != bool(fixed):
+    if family.name == "ordinal":
+        raise InputError(
+            "A mean does not give each level's chance, which family='ordinal' needs. Leave family "
+            "out, or fit the model with gdpar(formula, data, family='ordinal')."
+        )
+    if not family.scale and family.has_trials != ("trials" in fixed):
         raise InputError(
             "family='binomial' and trials go together. For one yes/no outcome a row, use "
             "family='bernoulli'."

@@ -1,5 +1,6 @@
 """Plain arrays of fitted means or of predictive draws."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,18 @@ import pandas as pd
 
 from gdpar.adapters.account import Account
 from gdpar.adapters.given_rows import GivenRows, frame_of
-from gdpar.adapters.inputs_used import inputs_used
 from gdpar.adapters.request import Request, unsupported
-from gdpar.core import words
 from gdpar.core.arrays import Array
-from gdpar.core.columns import as_numbers
 from gdpar.core.errors import InputError
+from gdpar.core.evidence import Outside
 from gdpar.core.table import aligned
 from gdpar.model.families import get_family
+
+PREDICTION = "the prediction"
+ALONE = (
+    "The predictions stood in for the covariates. To test the model's own inputs too, name them "
+    "with covariates=[...]."
+)
 
 
 def accepts(model: Any) -> bool:
@@ -23,26 +28,32 @@ def accepts(model: Any) -> bool:
 
 def account(model: Any, request: Request) -> Account:
     frame = frame_of(request)
-    draws = _draws(model, frame)
-    means = pd.Series(draws.mean(axis=0), frame.index, name="the fitted means")
+    draws = draws_of(model, frame)
+    means = pd.Series(draws.mean(axis=0), frame.index, name=PREDICTION)
     modelled = means.notna().to_numpy()
-    as_numbers(means[modelled])
     family = _family(draws[:, modelled], aligned(frame, request.y, "y"), request)
-    covariates, notes = request.covariates, []
-    if covariates is None:
-        covariates = inputs_used(GivenRows.of(request, [], family, modelled), means.to_numpy())
-        found = words.listed(map(str, covariates), 12) or "none"
-        notes.append(
-            f"Covariates, found from the predictions: {found}. "
-            "To choose them, pass covariates=[...]."
-        )
-    rows = GivenRows.of(request, list(covariates), family, modelled)
-    mean = means.to_numpy()[rows.table.position]
+    inputs = list(request.covariates or ())
+    rows = GivenRows.of(request, inputs, family, modelled, also=[means.fillna(0.0)])
+    mean = rows.table.frame[PREDICTION].to_numpy()
     _check_scale(mean, rows)
-    return rows.account("draws" if len(draws) > 1 else "fitted means", mean, notes)
+    outside = Outside("held out" if request.held_out else "as given", mean)
+    source = "draws" if len(draws) > 1 else "fitted means"
+    found = rows.account(source, mean, [], None, outside=outside)
+    if request.covariates is not None:
+        return found
+    # Any other column might be the outcome under another name, or what explains its classes.
+    theta = found.linked_mean - (0 if found.offset is None else found.offset)
+    table = replace(rows.table, frame=rows.table.frame.assign(**{PREDICTION: theta}))
+    return replace(
+        found,
+        table=table,
+        model=f"{rows.outcome} ~ {PREDICTION}",
+        covariates=[PREDICTION] * bool(np.ptp(theta) > 1e-12 * np.abs(theta).max()),
+        notes=[*found.notes, ALONE],
+    )
 
 
-def _draws(model: Any, frame: pd.DataFrame) -> Array:
+def draws_of(model: Any, frame: pd.DataFrame) -> Array:
     """One row for each draw, and one column for each of the data's rows."""
     # A Series aligns by its index, unless that is only a count that the data's index lacks.
     if isinstance(model, pd.Series) and (

@@ -1,14 +1,16 @@
 """Bambi models with their draws, given as `(model, idata)`."""
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from gdpar.adapters.account import Account
+from gdpar.adapters.account import Account, Recipe
+from gdpar.adapters.effects import Effect, LevelTerms
 from gdpar.adapters.kept_rows import KeptRows, formula_variables
-from gdpar.adapters.request import Request, comes_from, unsupported
+from gdpar.adapters.request import Request, censored, comes_from, unsupported
 from gdpar.core.arrays import Array, Params, take
 from gdpar.core.errors import InputError
 from gdpar.core.records import Convergence
@@ -55,24 +57,29 @@ def account(pair: Any, request: Request) -> Account:
 
     outcomes, inputs = formula_variables(formula, model.data)
     kept = model.data[[*outcomes, *inputs]].notna().all(axis=1).to_numpy()
-    grouping = [term.name.split("|")[1] for term in main.group_specific_terms.values()]
-    unit = next((name for name in grouping if name in model.data), None)
+    random = [_effect(term, model.data) for term in main.group_specific_terms.values()]
+    by = {name for term in random for name in term.name.split(":")}
     x, names = _design(main, int(kept.sum()))
     shifts = [name for term in main.offset_terms for name in names_in(term)]
-    covariates = [name for name in inputs if name not in (unit, *shifts)]
+    covariates = [name for name in inputs if name not in (*by, *shifts)]
     covariates = list(covariates if request.covariates is None else request.covariates)
     rows = KeptRows.find(model.data, kept, [*outcomes, *inputs], request.data)
-    groups = None if unit is None else np.asarray(model.data[unit])[kept]
+    groups = rows.values_of(random[0].name, random[0].labels) if random else None
     table, at = rows.table(request, [*outcomes, *covariates, *shifts], formula, groups)
 
     observed = np.asarray(response.data, float).reshape(len(x), -1)[at]
+    left, right = formula.split("~", 1)
+    if "censored(" in left:
+        terms = " + ".join(covariates) or "1"
+        raise censored("gdpar has no adapter for Bambi's censored outcomes", terms=terms)
     if observed.shape[1] != 1 + (family.name == "binomial"):
-        raise unsupported("gdpar has no adapter for censored, truncated or weighted outcomes.")
+        raise unsupported("gdpar has no adapter for truncated or weighted outcomes.")
     fixed = {"trials": observed[:, 1]} if family.name == "binomial" else {}
-    known = take(_medians(model, idata, family, with_groups=False), at)
-    effects = None
-    if unit and request.unit in (None, unit):
-        effects = _medians(model, idata, family, with_groups=True)["mu"][at] - known["mu"]
+    every, levels = _medians(model, idata, family, with_groups=False), LevelTerms()
+    if random:
+        effects = _medians(model, idata, family, with_groups=True)["mu"] - every["mu"]
+        levels = LevelTerms.random(random, effects, at)
+    known = take(every, at)
     offsets = [np.ravel(term.data)[at] for term in main.offset_terms.values()]
     same_link = model.family.link[parent].name == family.link
     event = getattr(response, "success", None) if family.name == "bernoulli" else None
@@ -85,18 +92,27 @@ def account(pair: Any, request: Request) -> Account:
         observed[:, 0],
         family.mean(known | fixed),
         covariates,
+        # gdpar adds the random effects and the offsets itself.
+        Recipe(rows.frame, left, re.sub(r"\+\s*(\([^|]*\|.*?\)+|offset\(.*?\)+)", "", right)),
         design=(x[at], names),
         offset=np.sum(offsets, axis=0) if offsets and same_link else None,
-        trials=fixed.get("trials"),
+        fixed=fixed,
         known=known if request.family in (None, family.name) else {},
-        unit_effects=effects,
+        levels=levels,
         convergence=_convergence(idata),
         notes=[] if event in (None, 1) else [f"The event is {response.name} = {event}."],
     )
 
 
+def _effect(term: Any, frame: pd.DataFrame) -> Effect:
+    """Its grouping may be written g, C(g) or g:h."""
+    columns = [name for name in names_in(term.name.split("|")[1]) if name in frame]
+    codes = np.asarray(term.grouper.argmax(axis=1)).ravel()
+    return Effect(":".join(columns), codes, np.asarray(term.predictor, float))
+
+
 def _design(component: Any, rows: int) -> tuple[Array, list[str]]:
-    """The common terms' columns. Gaussian processes and other groupings make the mean flexible."""
+    """The common terms' columns. Gaussian processes make the mean flexible."""
     blocks = {
         name: pd.DataFrame(np.reshape(term.data, (rows, -1)))
         for name, term in component.common_terms.items()
@@ -118,7 +134,10 @@ def _medians(model: Any, idata: Any, family: Family, with_groups: bool) -> Param
     every = getattr(model, "parameters", None) or model.components
     params = {}
     for theirs in model.family.likelihood.params:
-        median = np.median(posterior[every[theirs].alias or theirs].values, axis=(0, 1))
+        name = every[theirs].alias or theirs
+        # A number for a prior is a constant, which has no draws.
+        draws = posterior[name].values if name in posterior else [[every[theirs].prior]]
+        median = np.median(draws, axis=(0, 1))
         ours = PARAMETERS.get(theirs, theirs)
         # Bambi's psi is the share that is not forced to zero.
         params[ours] = (

@@ -1,5 +1,6 @@
 """The rows for a model that keeps none: the user names the outcome and everything else."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,22 +8,25 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like, is_numeric_dtype
 
-from gdpar.adapters.account import Account, check_outcome
+from gdpar.adapters.account import Account, Predict, Recipe, check_outcome
+from gdpar.adapters.families import able_to_hold
+from gdpar.adapters.gaps import without_gaps
 from gdpar.adapters.kept_rows import few_labels, usable
 from gdpar.adapters.request import Request
 from gdpar.core.arrays import Array
-from gdpar.core.columns import as_numbers, first_row
+from gdpar.core.columns import as_numbers, first_row, plain
 from gdpar.core.errors import InputError
 from gdpar.core.table import Table, aligned, clean, column, kind_of_weights
 from gdpar.model.families import get_family
 from gdpar.model.outcome import event_level, labelled
-from gdpar.model.terms import Expression
 
 MOST_LEVELS = 200  # beyond this, a column of labels names individuals or holds free text
 
 
 @dataclass(frozen=True)
 class GivenRows:
+    frame: pd.DataFrame
+    """The user's, with the outcome and any exposure or trials."""
     table: Table
     family: str
     outcome: str
@@ -40,17 +44,25 @@ class GivenRows:
         family: str,
         modelled: Array | None = None,
         classes: list[Any] | None = None,
+        refused: Collection[Any] = (),
+        also: Sequence[pd.Series] = (),
     ) -> "GivenRows":
+        """A gap drops its row only in the `refused` inputs. The table holds `also` those columns,
+        which are no covariates."""
         frame = frame_of(request)
         family = request.family or ("binomial" if request.trials is not None else family)
         outcome = aligned(frame, request.y, "y")
         if outcome.name in inputs:
             raise InputError(f"The outcome {outcome.name!r} is also among the model's inputs.")
-        covariates = [column(frame, name) for name in inputs]
-        covariates = [values for values in covariates if describes(values)]
+        covariates = [
+            part
+            for name in inputs
+            if describes(values := column(frame, name))
+            for part in ([values] if name in refused else without_gaps(values))
+        ]
         sizes = [aligned(frame, v, role) for role, v in _sizes(request, family).items()]
-        used = {str(values.name): values for values in (outcome, *covariates, *sizes)}
-        levelled = [v for v in covariates if modelled is None and few_labels(v)]
+        used = {str(values.name): values for values in (outcome, *covariates, *sizes, *also)}
+        levelled = [v for v in covariates if few_labels(v)]
         levelled += [outcome] if classes and isinstance(classes[0], str) else []
         table = clean(
             frame.drop(columns=[v.name for v in used.values()], errors="ignore").assign(**used),
@@ -64,25 +76,18 @@ class GivenRows:
             ),
             modelled=modelled,
         )
-        name, labels = str(outcome.name), labelled(table, str(outcome.name))
-        event = None
-        if classes is not None:
-            if (foreign := ~table.frame[name].astype(object).isin(classes)).any():
-                where = table.locate(table.frame[name], foreign)
-                raise InputError(f"The outcome {name!r} has {where}; the model knows {classes}.")
-            event = classes[1]
-        elif labels is not None and labels.nunique() <= 2:
-            event = event_level(labels)
-        if event is not None:
-            y, family = np.asarray(table.frame[name] == event, float), request.family or "bernoulli"
-        else:
-            y = Expression.learn(f"`{name}`", table)[1]
+        name = str(outcome.name)
+        y, event = _outcome(table, name, classes)
+        family = request.family or ("bernoulli" if event is not None else able_to_hold(family, y))
         size = _positive(sizes[0].iloc[table.position]) if sizes else None
         trials = {"trials": size} if request.trials is not None else {}
         check_outcome(name, y, get_family(family), trials, table)
-        return cls(table, family, name, y, event, [str(v.name) for v in covariates], size)
+        frame = frame.assign(**{str(v.name): v for v in (outcome, *sizes) if v.name not in frame})
+        return cls(frame, table, family, name, y, event, [str(v.name) for v in covariates], size)
 
-    def account(self, source: str, mean: Array, notes: list[str], **more: Any) -> Account:
+    def account(
+        self, source: str, mean: Array, notes: list[str], predict: Predict | None, **more: Any
+    ) -> Account:
         binomial = get_family(self.family).has_trials
         if self.event not in (None, 1):
             notes = [*notes, f"The event is {self.outcome} = {self.event}."]
@@ -95,11 +100,28 @@ class GivenRows:
             self.y,
             mean,
             self.covariates,
+            Recipe(self.frame, predict=predict),
             offset=None if binomial or self.size is None else np.log(self.size),
-            trials=self.size if binomial else None,
+            fixed={"trials": self.size} if binomial else {},
             notes=notes,
             **more,
         )
+
+
+def _outcome(table: Table, name: str, classes: list[Any] | None) -> tuple[Array, object]:
+    """As numbers, and the label that counts as 1 if it has two."""
+    values, labels = table.frame[name], labelled(table, name)
+    if classes is None and labels is None:
+        return values.to_numpy(float), None
+    if classes is None and values.nunique() > 2:
+        return as_numbers(values.set_axis(table.index[table.position])).to_numpy(), None
+    classes = classes or [*values.cat.categories, event_level(values)]
+    # Python's equality, by which True is the class 1.
+    codes, found = pd.factorize(values)
+    if (foreign := np.array([plain(label) not in classes for label in found])[codes]).any():
+        where = table.locate(values, foreign)
+        raise InputError(f"The outcome {name!r} has {where}; the model knows {classes}.")
+    return np.array([plain(label) == classes[-1] for label in found], float)[codes], classes[-1]
 
 
 def frame_of(request: Request) -> pd.DataFrame:

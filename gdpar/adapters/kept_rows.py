@@ -46,6 +46,12 @@ class KeptRows:
         added = {name: self.spread(v) for name, v in columns.items() if name not in self.frame}
         return replace(self, frame=self.frame.assign(**added))
 
+    def check_holds(self, columns: dict[str, Array]) -> None:
+        """Raise if the frame has one of the model's columns with other values."""
+        for name, values in columns.items():
+            if name in self.frame and not _same(self.values_of(name, values), values):
+                raise InputError(f"Column {name!r} is not the one that the model was fitted on.")
+
     def check_order(self, outcome: Array) -> None:
         """Bare arrays give nothing to match rows by, but a reordered outcome gives itself away."""
         ordered = np.sort(outcome)
@@ -71,6 +77,10 @@ class KeptRows:
                 return name
         return f"{otherwise} (model)" if otherwise in {*self.frame.columns, *taken} else otherwise
 
+    def values_of(self, name: str, otherwise: Array) -> Array:
+        """A column on the model's rows."""
+        return np.asarray(self.frame[name])[self.position] if name in self.frame else otherwise
+
     @property
     def _row_at(self) -> Array:
         row_at = np.full(len(self.frame), -1)
@@ -84,11 +94,13 @@ class KeptRows:
         formula: str = "",
         groups: Any = None,
         weights: tuple[Array, WeightKind] | None = None,
+        levelled: Collection[str] = (),
     ) -> tuple[Table, Array]:
         """The clean table, and the model's row for each of its rows."""
         if any(v is not None for v in (request.weights, request.exposure, request.trials)):
             raise InputError("This model keeps its own weights, exposure and trials: omit them.")
         wrapped = names_in(" ".join(re.findall(r"\bC\(([^,()]+)[,)]", formula)))
+        wrapped += levelled
         unit = request.unit
         if unit is None and groups is not None:
             unit = self.spread(groups, self.name_of(np.asarray(groups), "groups"))

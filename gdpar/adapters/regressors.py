@@ -25,8 +25,8 @@ def of_design(x: Array, names: list[str], table: Table) -> tuple[Regressors, Ide
         raise IdentifiabilityError(f"Constant over all rows, so aliased: {', '.join(constant)}.")
     keep = np.ptp(x, axis=0) > 0
     dummies = np.flatnonzero(keep & ((x == 0) | (x == 1)).all(axis=0))
-    if _independent(x[:, dummies]).all():  # a full set of dummies only repeats the constant
-        keep[dummies] = _independent(standardise(x[:, dummies]))
+    if independent(x[:, dummies]).all():  # a full set of dummies only repeats the constant
+        keep[dummies] = independent(standardise(x[:, dummies]))
     terms = Regressors.of(x[:, keep], [name for name, kept in zip(names, keep) if kept], table.mass)
     return terms, check_columns(terms.x, terms.names, table.size)
 
@@ -36,7 +36,7 @@ def of_inputs(inputs: pd.DataFrame, mean: Array, table: Table) -> Regressors:
     columns = {name: v for _, values in inputs.items() for name, v in encoded(values).items()}
     x = np.column_stack([*columns.values(), np.zeros(len(inputs))])
     terms = Regressors.of(x, [*columns, ""], table.mass)
-    keep = _independent(terms.x - terms.x.mean(axis=0))
+    keep = independent(terms.x - terms.x.mean(axis=0))
     strength = np.abs((mean - mean.mean()) @ terms.x) * keep
     keep[np.argsort(-strength)[min(max(table.size // 5, 1), MOST_INPUTS) :]] = False
     names = [name for name, kept in zip(terms.names, keep) if kept]
@@ -59,7 +59,7 @@ def unexplained(x: Array, values: Array) -> float:
     return float(np.var(centred - x @ np.linalg.lstsq(x.T @ x, x.T @ centred)[0]))
 
 
-def _independent(x: Array) -> Array:
+def independent(x: Array) -> Array:
     """Which columns are no combination of those before them."""
     left = x.T @ x
     whole, keep = np.diag(left).copy(), np.zeros(x.shape[1], bool)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
     from gdpar.api.comparison import Comparison
     from gdpar.api.monitor import Monitor
-    from gdpar.remedies.conformal import Calibration
+    from gdpar.remedies.conformal import HeldOutScores
     from gdpar.remedies.contrast import ThinnedContrast
 
 Interval = Literal["confidence", "prediction", "conformal"]
@@ -253,7 +253,7 @@ class Fit:
         return report_on(fitted, self.report.exploratory or plan != spec.plan)
 
     @cached_property
-    def _conformal(self) -> "list[Calibration]":
+    def _conformal(self) -> "list[HeldOutScores]":
         from gdpar.remedies.conformal import calibrate
 
         return calibrate(self._fitted, self.report)
@@ -287,7 +287,7 @@ class Fit:
         return inference_data(self._fitted)
 
     def plot(self, which: str = "overview") -> "Figure":
-        """A Matplotlib figure: "overview", "hom", "reg", "clos", "curves" or "groups"."""
+        """A Matplotlib figure, as `report.plot` gives it."""
         return self.report.plot(which)
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -1,17 +1,22 @@
 """The `Monitor`, which watches arriving rows for a change in the reference or a slope."""
 
 import warnings
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gdpar.adapters.account import Predict
+from gdpar.adapters.arrays import PREDICTION, draws_of
+from gdpar.adapters.request import frame_from
+from gdpar.api.report import Report
 from gdpar.core import words
 from gdpar.core.arrays import Array, take
 from gdpar.core.errors import InputError
 from gdpar.core.records import Panel
-from gdpar.core.table import Table, as_frame, column
+from gdpar.core.table import Table, column
 from gdpar.core.threads import one_thread
 from gdpar.diagnostics.thresholds import FEWEST
 from gdpar.estimation.fitted import Fitted
@@ -28,11 +33,17 @@ MOST_ROWS = 100_000
 class Monitor:
     """Feed `update` each batch as it arrives, and look at the result as often as you like."""
 
-    def __init__(self, fitted: Fitted, panel: Panel, watch: Watch) -> None:
-        self._fitted, self._panel, self._watch = fitted, panel, watch
+    def __init__(
+        self, fitted: Fitted, panel: Panel, watch: Watch, predict: Predict | None = None
+    ) -> None:
+        self._fitted, self._watch, self._predict = fitted, watch, predict
+        self.report = Report.of(panel)
+        """On the rows that the monitor started from."""
 
     @classmethod
-    def of(cls, fitted: Fitted, panel: Panel, alpha: float | None = None) -> "Monitor":
+    def of(
+        cls, fitted: Fitted, panel: Panel, alpha: float | None, predict: Predict | None = None
+    ) -> "Monitor":
         alpha = fitted.spec.plan.alpha if alpha is None else alpha
         if not isinstance(alpha, float) or not 0 < alpha < 1:
             raise InputError(f"alpha must lie between 0 and 1, not {alpha!r}.")
@@ -52,7 +63,7 @@ class Monitor:
             warnings.warn(
                 f"REG fails, so the baseline is the latest regime, from {since}.", stacklevel=3
             )
-        return cls(fitted, panel, watch)
+        return cls(fitted, panel, watch, predict)
 
     @property
     def alpha(self) -> float:
@@ -62,14 +73,20 @@ class Monitor:
     def state(self) -> MonitorState:
         return self._watch.state
 
-    def update(self, new_rows: Any) -> MonitorState:
-        """Take in a batch. Its rows are ordered by the time column, never by their position."""
-        frame, known, watch = as_frame(new_rows), self._fitted.table, self._watch
+    def update(self, new_rows: Any, predictions: Any = None) -> MonitorState:
+        """Take in a batch. Its rows are ordered by the time column, never by their position.
+
+        `predictions` are an outside model's means for these rows, where the monitor has no model
+        to ask: it was made from an array, or loaded from a file.
+        """
+        frame, known, watch = frame_from(new_rows), self._fitted.table, self._watch
         if not len(frame):
             return self.state
         variables = Variables()
         for outcome in self._fitted.outcomes:
             variables.add(outcome.problem.formula.variables)
+        if PREDICTION in variables.names:
+            frame = frame.assign(**{PREDICTION: self._predicted(frame, variables, predictions)})
         time = known.time.name if known.time else None
         table = conform(self._fitted, frame, variables, time, skip_unseen=True, counted=True)
         rng = np.random.default_rng([self._fitted.spec.seed, watch.batches + 1])
@@ -83,6 +100,21 @@ class Monitor:
             self._take_in(frame, table, order, rng)
         watch.count(len(order), skipped)
         return self.state
+
+    def _predicted(self, frame: pd.DataFrame, variables: Variables, given: Any) -> Array:
+        if given is not None:
+            return np.asarray(draws_of(given, frame).mean(axis=0))
+        if self._predict is None:
+            raise InputError(
+                "This monitor holds no model to ask. Pass the model's means for the new rows: "
+                "update(new_rows, predictions=...)."
+            )
+        # The model may refuse the rows that would be skipped anyway.
+        others = replace(variables, names=[name for name in variables.names if name != PREDICTION])
+        rows = np.sort(conform(self._fitted, frame, others, skip_unseen=True).position)
+        means = np.full(len(frame), np.nan)
+        means[rows] = self._predict(frame.iloc[rows]) if len(rows) else ()
+        return means
 
     def _take_in(
         self, frame: pd.DataFrame, table: Table, order: Array, rng: np.random.Generator
@@ -116,7 +148,7 @@ class Monitor:
         """Write the monitor and its fit to one file. `gdpar.load` reopens it, ready to go on."""
         from gdpar import storage
 
-        storage.save(path, self._fitted, self._panel, {}, self._watch)
+        storage.save(path, self._fitted, self.report, {}, self._watch)
 
     def __repr__(self) -> str:
         return f"<Monitor at alpha {self.alpha:g}. {self.state}>"

@@ -1,16 +1,23 @@
-"""`diagnose()`: the battery on a model that was fitted elsewhere."""
+"""`diagnose()` and `monitor()`, for a model that was fitted elsewhere."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gdpar.adapters import account_of
+from gdpar.adapters.account import Account
 from gdpar.adapters.request import Request
 from gdpar.api.report import Report
+from gdpar.core.errors import InputError
+from gdpar.core.evidence import Evidence
 from gdpar.core.plan import Plan, checked_plan
 from gdpar.core.provenance import describe
 from gdpar.core.table import WeightKind
 from gdpar.core.threads import one_thread
 from gdpar.diagnostics.battery import run_battery
+from gdpar.model.families import get_family
+
+if TYPE_CHECKING:
+    from gdpar.api.monitor import Monitor
 
 
 def diagnose(
@@ -28,14 +35,16 @@ def diagnose(
     weight_kind: WeightKind | None = None,
     exposure: Any = None,
     trials: Any = None,
+    held_out: bool = False,
 ) -> Report:
     """Test whether the average in a model fitted elsewhere means anything.
 
     Args:
-        model: A statsmodels result, a scikit-learn-style estimator or pipeline, a pyGAM model,
-            a Bambi model and its draws as `(model, idata)`, or an array of fitted means or
-            predictive draws. It is never changed.
-        data: The rows that the model was fitted on. statsmodels and Bambi keep their own.
+        model: A result of statsmodels, pyfixest or linearmodels; a model of lifelines or pyGAM;
+            a scikit-learn-style estimator or pipeline; a LightGBM or XGBoost booster; a Bambi
+            model and its draws as `(model, idata)`; or an array of fitted means or predictive
+            draws. It is never changed.
+        data: The rows that the model was fitted on. Some libraries keep their own.
         y: The outcome, as a column or values, where the model does not keep it.
         time: The column that orders the rows. Without it REG is not assessed.
         unit: The column that names the individual. A mixed model's groups by default.
@@ -47,17 +56,61 @@ def diagnose(
         weight_kind: As for `gdpar`. It also says what weights that the model keeps stand for.
         exposure: Likewise, what each row's rate is multiplied by.
         trials: Likewise, the trials of a binomial outcome.
+        held_out: Whether `data` holds rows that the model has not seen. It is then judged by its
+            own predictions for them, and no copy is refitted.
     """
-    plan = checked_plan(plan, seed)
     request = Request.of(
-        data, y, time, unit, family, covariates, weights, exposure, trials, seed, weight_kind
+        data,
+        y=y,
+        time=time,
+        unit=unit,
+        family=family,
+        covariates=covariates,
+        weights=weights,
+        weight_kind=weight_kind,
+        exposure=exposure,
+        trials=trials,
+        seed=seed,
+        held_out=held_out,
     )
-    account = account_of(model, request)
+    return _judged(model, request, checked_plan(plan, seed))[2]
+
+
+def monitor(
+    model: Any,
+    data: Any = None,
+    *,
+    alpha: float | None = None,
+    plan: Plan | None = None,
+    seed: int = 0,
+    **arguments: Any,
+) -> "Monitor":
+    """Watch the rows that arrive after `data` for a change in how the model fits them.
+
+    It takes the arguments of `diagnose`. The chance of ever raising a false alarm is at most
+    `alpha`, which is the plan's by default.
+    """
+    from gdpar.adapters.baseline import Baseline
+    from gdpar.api.monitor import Monitor
+
+    plan = checked_plan(plan, seed)
+    account, evidence, report = _judged(model, Request.of(data, seed=seed, **arguments), plan)
+    if not report.convergence.converged:
+        raise InputError(f"There is no baseline to monitor: {report.convergence.finding}.")
+    with one_thread():
+        baseline = Baseline.of(account, evidence, plan, seed)
+    return Monitor.of(baseline.fitted, report, alpha, baseline.predict)
+
+
+def _judged(model: Any, request: Request, plan: Plan) -> tuple[Account, Evidence, Report]:
+    account, seed = account_of(model, request), request.seed
     with one_thread():
         evidence, identifiability, notes = account.reduced()
         panel = run_battery([evidence], plan, seed)
-    return Report.of(
-        panel.but(notes=[*panel.notes, *notes]),
+    family = get_family(evidence.family).title
+    report = Report.of(
+        panel.but(notes=[*notes, *panel.notes]),
         identifiability=identifiability,
-        provenance=describe(account.table, account.model, evidence.family, account.source, seed),
+        provenance=describe(account.table, account.model, family, account.source, seed),
     )
+    return account, evidence, report

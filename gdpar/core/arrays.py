@@ -67,6 +67,13 @@ def standardise(values: Array) -> Array:
     return np.asarray(centred / np.where(spread > 0, spread, 1.0))
 
 
+def whole_spread(centred: Array) -> float:
+    """The root mean square, with the outer 5% pulled in so that no wild value sets it."""
+    size = np.abs(centred)
+    reach = np.quantile(size, 0.95, method="lower") or size.max() or 1.0
+    return float(reach * np.sqrt(np.mean(np.minimum(size / reach, 1) ** 2)) or 1.0)
+
+
 def many_valued(values: Array) -> bool:
     """Whether there are more than two distinct values, found without sorting."""
     return bool(((values > values.min()) & (values < values.max())).any())

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gdpar.core.arrays import Array, Params, take
 from gdpar.core.groupings import Grouping, lies_within, same_levels
-from gdpar.core.records import Convergence
+from gdpar.core.records import Basis, Convergence
 from gdpar.core.table import Table
 
 
@@ -27,6 +28,11 @@ class Regressors:
     def take(self, rows: Array) -> "Regressors":
         return replace(self, x=self.x[rows])
 
+    def centred(self, table: Table, rows: Any) -> "Regressors":
+        """Over some of the rows."""
+        mass = None if table.mass is None else table.mass[rows]
+        return replace(self, x=self.x - np.average(self.x[rows], axis=0, weights=mass))
+
     @classmethod
     def of(cls, x: Array, names: list[str], mass: Array | None = None) -> "Regressors":
         """Plain terms from raw columns. Constant columns, such as an intercept, are left out."""
@@ -37,6 +43,21 @@ class Regressors:
         scale = np.sqrt(shares @ centred**2)
         kept = [name for name, keep in zip(names, varies) if keep]
         return cls(centred / scale, kept, scale, np.zeros(len(kept)))
+
+
+@dataclass(frozen=True)
+class Outside:
+    """What a model fitted elsewhere says for itself."""
+
+    basis: Basis
+    expected: Any = None
+    """Its predictions, if they are offered as means. Otherwise its family speaks for it."""
+    actual: Array | None = None
+    """What those predict, where that is not the evidence's outcome."""
+    linked: bool = False
+    """Whether the two are on the link scale."""
+    aim: str = ""
+    """Why it does not predict the mean, where its settings say so."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +91,8 @@ class Evidence:
     """Rows whose outcomes the terms predict perfectly, so that they can show nothing."""
     robust: bool = True
     """Whether intervals are robust, or the model's own."""
+    outside: Outside | None = None
+    """Of a model fitted elsewhere. Its arrays serve calibration, which takes all the rows."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -116,6 +139,10 @@ class Evidence:
     @cached_property
     def time_terms(self) -> Array:
         return time_terms(self.regressors, self.table, self.covariates)
+
+    def advice(self, own: str, elsewhere: str) -> str:
+        """In gdpar's own terms, or in those of any library."""
+        return elsewhere if self.outside else own
 
     def take(self, rows: Array) -> "Evidence":
         def some(values: Array | None) -> Array | None:

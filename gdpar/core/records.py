@@ -175,6 +175,43 @@ class Clos(Condition):
     """Of the members where there is a subgroup, otherwise of the extremes."""
 
 
+class Segment(Record):
+    """Where among the covariates the predictions miss most clearly."""
+
+    rule: str
+    rows: int
+    actual: float
+    expected: float
+    size: float
+    """In residual standard deviations, beyond any miss overall or in slope."""
+    pvalue: float
+    """Corrected for the search."""
+
+
+Basis = Literal["own rows", "out of fold", "held out", "as given"]
+
+
+class Calibration(Condition):
+    """Whether the predictions match the outcomes."""
+
+    basis: Basis = "own rows"
+    """Which predictions were judged."""
+    actual: float | None = None
+    expected: float | None = None
+    """The mean outcome, and the mean prediction."""
+    slope: Estimate | None = None
+    """Of the outcomes on the predictions. It should be one."""
+    segment: Segment | None = None
+    trace: Held = None
+    """A `CalibrationTrace`."""
+
+    @property
+    def tells(self) -> bool:
+        """A regression matches the rows that it was fitted to all but by construction, so there
+        only an alarm bears on the verdict."""
+        return self.alarmed or self.basis != "own rows"
+
+
 class Identifiability(Record):
     verdict: Verdict = Verdict.NOT_ASSESSED
     finding: str = "the model was fitted elsewhere"
@@ -228,6 +265,9 @@ class Panel(Record):
     hom: Hom
     reg: Reg
     clos: Clos
+    calibration: Calibration = Calibration(
+        verdict=Verdict.NOT_ASSESSED, finding="only a whole model's predictions are judged"
+    )
     reference: float | None = None
     """The mean parameter's pooled reference, on the link scale."""
     link: str = "identity"
@@ -249,14 +289,22 @@ class Panel(Record):
     def conditions(self) -> dict[str, Condition]:
         return {name.upper(): getattr(self, name) for name in CONDITIONS}
 
+    @property
+    def checks(self) -> dict[str, Condition]:
+        """The conditions, and calibration where it bears on the verdict: first, if it alarms."""
+        own = self.calibration
+        shown: dict[str, Condition] = {"CAL": own} if own.tells or own.overridden else {}
+        return shown | self.conditions if own.alarmed else self.conditions | shown
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def verdict(self) -> GlobalVerdict:
         verdicts = [condition.verdict for condition in self.conditions.values()]
-        if Verdict.FAIL in verdicts or verdicts.count(Verdict.CAUTION) >= 2:
+        calibration = self.calibration
+        if Verdict.FAIL in (*verdicts, calibration.verdict) or verdicts.count(Verdict.CAUTION) >= 2:
             return GlobalVerdict.INVALID
-        if set(verdicts) == {Verdict.PASS}:
-            return GlobalVerdict.VALID
         if set(verdicts) == {Verdict.NOT_ASSESSED}:
             return GlobalVerdict.NOT_ASSESSED
+        if {check.verdict for check in self.checks.values()} == {Verdict.PASS}:
+            return GlobalVerdict.VALID
         return GlobalVerdict.CONDITIONALLY_VALID

@@ -39,6 +39,18 @@ class WindowTrace:
 
 
 @dataclass(frozen=True)
+class CalibrationTrace:
+    """The mean prediction and the mean outcome, in bins of the predictions."""
+
+    expected: Array
+    actual: Array
+    se: Array
+    """Of `actual`, if the rows are independent."""
+    linked: bool
+    """Whether they are on the link scale."""
+
+
+@dataclass(frozen=True)
 class Curve:
     """A fitted smooth or varying coefficient, with a pointwise 95% band."""
 

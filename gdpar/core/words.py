@@ -42,6 +42,11 @@ def listed(items: Iterable[str], most: int = 5) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def quoted(name: str) -> str:
+    """A variable as a formula needs it."""
+    return name if name.isidentifier() else f"`{name}`"
+
+
 def crossed(labels: Iterable[Any]) -> str:
     """One label for a combination of several."""
     return " / ".join(filter(None, map(label, labels)))

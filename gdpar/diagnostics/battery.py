@@ -8,14 +8,15 @@ from joblib import Parallel, delayed
 from gdpar.core import words
 from gdpar.core.evidence import Evidence
 from gdpar.core.plan import Plan
-from gdpar.core.records import CONDITIONS, Condition, Panel, Rows
+from gdpar.core.records import CONDITIONS, Calibration, Condition, Panel, Rows
 from gdpar.core.threads import one_thread
+from gdpar.diagnostics.calibration.record import calibration_of
 from gdpar.diagnostics.combine import combine
 from gdpar.diagnostics.literal import literal_study
 from gdpar.diagnostics.parts import by_group, further_coordinates
 from gdpar.diagnostics.study import Findings, Study
 from gdpar.diagnostics.thresholds import plan_hash
-from gdpar.diagnostics.verdict import explained
+from gdpar.diagnostics.verdict import explained, not_assessed
 from gdpar.model.families import get_family
 
 
@@ -33,6 +34,9 @@ def run_battery(evidence: list[Evidence], plan: Plan, seed: int, n_jobs: int = 1
         name: _coordinate(part, plan, seed, level, only_reg, n_jobs)
         for name, (part, only_reg) in coordinates.items()
     }
+    for name, (part, only_reg) in coordinates.items():
+        if not only_reg:
+            panels[name] = _calibrated(panels[name], part, plan)
     first = next(iter(panels.values()))
     if len(panels) == 1:
         return first
@@ -43,8 +47,19 @@ def run_battery(evidence: list[Evidence], plan: Plan, seed: int, n_jobs: int = 1
         for name, panel in named.items()
         for note in panel.notes
     ]
-    top = unfit or first.but(notes=notes, **_combined(named, plan, lead=False))
+    calibration = combine({k: panel.calibration for k, panel in named.items()}, plan, lead=False)
+    combined = _combined(named, plan, lead=False)
+    top = unfit or first.but(notes=notes, calibration=calibration, **combined)
     return top.but(coordinates=panels, reference=first.reference if len(evidence) == 1 else None)
+
+
+def _calibrated(panel: Panel, evidence: Evidence, plan: Plan) -> Panel:
+    literal = "the literal rules have no such test" * (plan.rules == "literal")
+    if reason := _obstacle(evidence) or literal:
+        return panel.but(calibration=not_assessed(Calibration, reason))
+    with one_thread():
+        calibration, notes = calibration_of(evidence, plan)
+    return panel.but(calibration=calibration, notes=[*notes, *panel.notes])
 
 
 def _combined(named: dict[str, Panel], plan: Plan, lead: bool) -> dict[str, Any]:

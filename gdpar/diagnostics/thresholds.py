@@ -125,6 +125,12 @@ or amid swings, for a departure from a steady drift, and for unequal visits to o
 FEWEST_CYCLES = 4
 """A season must come round this often. Fewer highs and lows are a course, and REG's to judge."""
 
+# ---- calibration
+
+SLOPE_MISS = Band(0.5, 0.7)
+"""In residual sd. The noise in any learner's predictions flattens their slope, by at most its own
+size: 0.5 where each prediction averages four outcomes, and 0.7 where it averages two."""
+
 # ---- between the conditions
 
 TIE = (1.5, 0.7)

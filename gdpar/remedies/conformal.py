@@ -36,7 +36,7 @@ def conformal_quantile(scores: Array, level: float, unit: Array | None = None) -
 
 
 @dataclass(frozen=True)
-class Calibration:
+class HeldOutScores:
     """One outcome's refit, and the rows that it never saw."""
 
     held_out: Prediction
@@ -90,7 +90,7 @@ class Calibration:
         return caveats
 
 
-def calibrate(fitted: Fitted, panel: Panel) -> list[Calibration]:
+def calibrate(fitted: Fitted, panel: Panel) -> list[HeldOutScores]:
     """Refit on about half of the individuals, and hold out the others."""
     if any(outcome.problem.formula.censoring for outcome in fitted.outcomes):
         raise InputError(
@@ -105,7 +105,7 @@ def calibrate(fitted: Fitted, panel: Panel) -> list[Calibration]:
     held = _keeping_codes(fitted.table, split.held_out)
     held = replace(held, unit=None) if fitted.has_fixed_units else held
     return [
-        Calibration(Prediction.of(part, held), whole.problem.y[split.held_out], split, latest)
+        HeldOutScores(Prediction.of(part, held), whole.problem.y[split.held_out], split, latest)
         for part, whole in zip(refit, fitted.outcomes)
     ]
 

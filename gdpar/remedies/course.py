@@ -9,7 +9,7 @@ from gdpar.core import words
 from gdpar.core.records import Panel, Reg
 from gdpar.core.table import Table
 from gdpar.core.times import elapsed
-from gdpar.diagnostics.notes.misfit import quoted
+from gdpar.core.words import quoted
 from gdpar.diagnostics.reg.record import has_level_for_each_time
 from gdpar.estimation.fitted import Fitted
 from gdpar.estimation.spec import Spec

@@ -29,7 +29,7 @@ def _items(entries: list[tuple[str, str]]) -> str:
 def panel_markdown(panel: Panel, rows: bool = False) -> str:
     verdicts = [
         [f"{name}, {phrases.TITLES[name]}", phrases.VERDICTS[c.verdict], c.finding]
-        for name, c in panel.conditions.items()
+        for name, c in panel.checks.items()
     ]
     advice = [("Next", step) for step in phrases.next_steps(panel)]
     blocks = [
@@ -45,7 +45,7 @@ def panel_markdown(panel: Panel, rows: bool = False) -> str:
             ]
         ),
     ]
-    for name, condition in panel.conditions.items():
+    for name, condition in panel.checks.items():
         blocks += _condition(name, condition, panel)
     if listing := grids.parts(panel):
         blocks += [f"### By {phrases.part_kind(panel)}", phrases.UNCORRECTED]

@@ -4,9 +4,24 @@ import re
 import unicodedata
 
 from gdpar.core import words
-from gdpar.core.records import Clos, Condition, GlobalVerdict, Hom, Panel, Population, Verdict
+from gdpar.core.records import (
+    Calibration,
+    Clos,
+    Condition,
+    GlobalVerdict,
+    Hom,
+    Panel,
+    Population,
+    Verdict,
+)
 
-TITLES = {"HOM": "one population", "REG": "one regime", "CLOS": "ordinary tail"}
+TITLES = {
+    "HOM": "one population",
+    "REG": "one regime",
+    "CLOS": "ordinary tail",
+    "CAL": "calibration",
+}
+PLOTS = {"HOM": "hom", "REG": "reg", "CLOS": "clos", "CAL": "calibration"}
 VERDICTS = {
     Verdict.PASS: "Pass",
     Verdict.CAUTION: "Caution",
@@ -17,6 +32,7 @@ QUESTIONS = {
     "HOM": "Are there hidden sub-populations with references of their own?",
     "REG": "Do one reference and one set of coefficients hold over the whole period?",
     "CLOS": "Are the extreme individuals the tail of the same population, or a foreign subgroup?",
+    "CAL": "Do the predictions match the outcomes: overall, in slope, and in every segment?",
 }
 CAPTIONS = {
     "hom": "Individuals' deviations, and the 95% range of counts from one population.",
@@ -24,6 +40,8 @@ CAPTIONS = {
     "any breaks and their intervals. Below, the probability that a new regime starts at each time.",
     "clos": "How the most deviant individuals differ from the rest in each covariate. A filled "
     "point's interval excludes zero.",
+    "calibration": "The mean outcome against the mean prediction, in bins of the predictions. The "
+    "95% intervals take the rows as independent.",
     "groups": "Each group's reference.",
     "curves": "Each smooth about its mean, or a varying coefficient, on the link scale.",
 }
@@ -67,7 +85,11 @@ def marks(panel: Panel) -> list[str]:
 def consequence(panel: Panel) -> str:
     """What the verdict means for the reference."""
     subject = "the references" if panel.reference is None else _reference(panel)
-    conditions = panel.conditions
+    conditions = panel.checks
+    if panel.calibration.verdict == Verdict.FAIL:
+        others = [name for name, c in panel.conditions.items() if c.verdict == Verdict.FAIL]
+        too = f"; {words.listed(others)} fail{'s' * (len(others) == 1)} too" * bool(others)
+        return f"the predictions miss the outcomes, so do not rely on {subject}{too}"
     if panel.verdict == GlobalVerdict.NOT_ASSESSED:
         fit = panel.convergence
         return "no condition could be tested" if fit.converged else fit.finding
@@ -155,7 +177,7 @@ def _override(condition: Condition) -> list[str]:
 
 
 def overrides(panel: Panel) -> list[str]:
-    return [f"{name} {line}" for name, c in panel.conditions.items() for line in _override(c)]
+    return [f"{name} {line}" for name, c in panel.checks.items() for line in _override(c)]
 
 
 def facts(condition: Condition) -> dict[str, str]:
@@ -172,6 +194,15 @@ def facts(condition: Condition) -> dict[str, str]:
         if condition.silhouette is not None:
             found["Silhouette"] = f"{condition.silhouette:.2f}"
         found["Explaining column"] = condition.explaining_column
+    if isinstance(condition, Calibration):
+        found["Predictions"] = condition.basis
+        if slope := condition.slope:
+            found["Slope"] = f"{slope.estimate:.2f} ({slope.lower:.2f} to {slope.upper:.2f})"
+        if worst := condition.segment:
+            found["Worst segment"] = (
+                f"{worst.rule} ({worst.rows:,} rows): predicted {words.number(worst.expected)}, "
+                f"actual {words.number(worst.actual)}, {words.pvalue(worst.pvalue)}"
+            )
     if isinstance(condition, Clos):
         found["Subgroup's rows"] = words.listed(map(words.label, condition.members), MOST_MEMBERS)
     return {name: text for name, text in found.items() if text}
@@ -201,7 +232,7 @@ def status(panel: Panel) -> list[str]:
 
 
 def next_steps(panel: Panel) -> list[str]:
-    return [c.remedy for c in panel.conditions.values() if c.alarmed and c.remedy]
+    return [c.remedy for c in panel.checks.values() if c.alarmed and c.remedy]
 
 
 def part_kind(panel: Panel) -> str:

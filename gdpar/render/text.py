@@ -21,7 +21,7 @@ def wrap(text: str, lead: str = "", indent: int | None = None) -> list[str]:
 
 def panel_text(panel: Panel) -> str:
     lines = [*wrap(phrases.consequence(panel), f"{phrases.verdict_word(panel)}: ", 2), ""]
-    for name, condition in panel.conditions.items():
+    for name, condition in panel.checks.items():
         lead = f"{name:6}{phrases.TITLES[name]:16}{phrases.VERDICTS[condition.verdict]:14}"
         lines += wrap(condition.finding, lead)
         for detail in phrases.details(name, condition):

@@ -68,7 +68,17 @@ _DROPPED_IN_2 = {
     "Panel": "schema_version",
     "Table": "spare",
 }
+_UNCALIBRATED: dict[str, Any] = {
+    "verdict": {"verdict": "not_assessed"},
+    "finding": "the release that made this report did not judge the predictions",
+    "basis": "own rows",
+    "tests": [],
+    "populations": [],
+    **dict.fromkeys(("pvalue", "size", "remedy", "detectable", "explained_by", "overridden")),
+    **dict.fromkeys(("labels", "actual", "expected", "slope", "segment", "trace")),
+}
 _ADDED_IN_2: dict[str, dict[str, Any]] = {
+    "Panel": {"calibration": {"calibration": _UNCALIBRATED}},
     "Break": {"kind": "jump"},
     "Coded": {"within": {"tuple": []}},
     "Spec": {"errors": "model"},

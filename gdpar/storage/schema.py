@@ -126,8 +126,8 @@ RECORDS = {
     # The report. The version of its JSON is that of the release that loads it.
     "panel": Stored(
         records.Panel,
-        "hom reg clos reference link rows identifiability convergence notes plan plan_hash "
-        "exploratory groups coordinates provenance curves",
+        "hom reg clos calibration reference link rows identifiability convergence notes plan "
+        "plan_hash exploratory groups coordinates provenance curves",
         unstored={"schema_version": records.Panel.model_fields["schema_version"].default},
     ),
     "hom": Stored(
@@ -135,6 +135,11 @@ RECORDS = {
     ),
     "reg": Stored(records.Reg, f"{_CONDITION} breaks drift pattern trace"),
     "clos": Stored(records.Clos, f"{_CONDITION} members profile"),
+    "calibration": Stored(
+        records.Calibration, f"{_CONDITION} basis actual expected slope segment trace"
+    ),
+    "segment": Stored(records.Segment, "rule rows actual expected size pvalue"),
+    "calibration_trace": Stored(traces.CalibrationTrace, "expected actual se linked"),
     "test": Stored(records.Test, "name statistic pvalue pvalue_se critical_value"),
     "estimate": Stored(records.Estimate, "estimate se lower upper"),
     "population": Stored(records.Population, "label rows share reference coefficients"),

@@ -106,7 +106,11 @@ def _alarm(evidence: Evidence, view: View, subgroup: Subgroup, record: Clos) -> 
                 individual=view.individual if view.of_units else None,
             ),
         ),
-        remedy="fit.remedy() models the subgroup apart; fit.remedy('drop') fits the bulk alone.",
+        remedy=evidence.advice(
+            "fit.remedy() models the subgroup apart; fit.remedy('drop') fits the bulk alone.",
+            "Refit your model without the subgroup, or with a term for it: report.clos.labels "
+            "marks each row as bulk or subgroup.",
+        ),
     )
 
 

@@ -93,9 +93,16 @@ def _alarm(evidence: Evidence, view: View, classes: Classes, record: Hom) -> Hom
     finding = f"{many} {kind}, {classes.separation:.1f} sd apart, {words.pvalue(classes.pvalue)}"
     if classes.grades["overlap"] < 1:
         finding += "; the covariates tell them apart, so a jump in the mean fits as well"
-    remedy = f"fit.remedy() refits the {many} sub-populations."
+    remedy = evidence.advice(
+        f"fit.remedy() refits the {many} sub-populations.",
+        f"Describe the {many} classes apart, and look for what divides them: report.hom.labels has "
+        "each row's class. It comes from the outcome, so it cannot serve as a predictor.",
+    )
     if column:
-        remedy = f"Add {column} to the formula, or pass it as group=: that beats fit.remedy()."
+        remedy = evidence.advice(
+            f"Add {column} to the formula, or pass it as group=: that beats fit.remedy().",
+            f"Add {column} to your model: it explains the classes in report.hom.labels.",
+        )
     return record.but(
         finding=finding,
         size=classes.separation,

@@ -11,6 +11,7 @@ from gdpar.core.arrays import Array, standardise
 from gdpar.core.evidence import Evidence
 from gdpar.core.records import Note
 from gdpar.core.times import elapsed
+from gdpar.core.words import quoted
 from gdpar.diagnostics.notes.outcome import outcome_notes
 from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.residuals import Residuals
@@ -23,6 +24,7 @@ NOTICEABLE = 0.1
 """In residual standard deviations, or in log spread."""
 CLEAR = 1e-4
 """The p-value that a note needs. Dozens of terms are looked at."""
+UNEQUAL_SPREAD = "use robust standard errors, and let prediction intervals follow it"
 
 
 def misfit_notes(evidence: Evidence, model: Model, groupings: list[Units]) -> list[Note]:
@@ -46,11 +48,6 @@ def season_notes(evidence: Evidence, seasons: list[Season]) -> list[Note]:
         Note(kind="season", text=f"The mean has a cycle with a period of {period} {unit}: {fix}.")
         for period in periods
     ]
-
-
-def quoted(name: str) -> str:
-    """A variable as a formula needs it."""
-    return name if name.isidentifier() else f"`{name}`"
 
 
 def _stands_out(effect: Array, information: Array | float, edf: float) -> bool:
@@ -78,6 +75,7 @@ def _mean(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[No
             smooth = f"s({names[0]})"
             known = smooth in evidence.regressors.names
             fix = f"{smooth} is too stiff; raise its k" if known else f"add {smooth}"
+            fix = evidence.advice(fix, "add a spline or a transform of it")
             yield Note(kind="curvature", text=f"The mean bends with {names[0]}: {fix}.")
         else:
             text = f"The effect of {names[0]} depends on {names[1]}: add {':'.join(names)}."
@@ -92,11 +90,11 @@ def _spread(evidence: Evidence, model: Model) -> Iterator[Note]:
         if term.kind == "own spread" or not _stands_out(effect, 1.5, model.edf["sigma", term]):
             continue
         if term.kind == "spread with mean":
-            text = "The spread changes with the mean: try another family."
+            fix = evidence.advice("try another family", UNEQUAL_SPREAD)
+            text = f"The spread changes with the mean: {fix}."
         elif term.kind == "spread over time":
-            text = (
-                "The spread changes over time: a formula for it in terms of time would follow that."
-            )
+            fix = "a formula for it in terms of time would follow that"
+            text = f"The spread changes over time: {evidence.advice(fix, UNEQUAL_SPREAD)}."
         else:
             variable, column = (
                 quoted(term.variables[0]),
@@ -107,7 +105,8 @@ def _spread(evidence: Evidence, model: Model) -> Iterator[Note]:
                 * covariates.continuous[column]
             )
             verb = "grows" if trend > 0.7 else "shrinks" if trend < -0.7 else "changes"
-            text = f"The spread {verb} with {variable}: add the formula '{name} ~ {variable}'."
+            fix = evidence.advice(f"add the formula '{name} ~ {variable}'", UNEQUAL_SPREAD)
+            text = f"The spread {verb} with {variable}: {fix}."
         yield Note(kind="spread", text=text)
 
 
@@ -125,6 +124,7 @@ def _dependence(
             by = ":".join(map(quoted, name.split(":")))
             terms = " + ".join(dict.fromkeys(re.sub(r"\[.*?]", "", own) for own in slopes))
             fix = f"({'0 + ' * units.have_own_levels}{terms} | {by})"
+            fix = evidence.advice(fix, "random slopes, or cluster the standard errors")
             text = f"{who} differ in their slopes of {words.listed(slopes)}: model that with {fix}."
             yield Note(kind="slopes", text=f"{text} The coefficient is their mean.")
         if terms := words.listed(sample.names[j] for j in units.confounded(10 * CLEAR)):
@@ -141,5 +141,6 @@ def _dependence(
         cause = "Rows of one time move together"
         if inflation.serial < 10 * CLEAR:
             cause = f"Neighbouring times are correlated ({inflation.correlation:.2f})"
-        text = f"{cause}. The tests allow for it, and so do robust intervals."
+        rest = evidence.advice("and so do robust intervals", "and your standard errors should too")
+        text = f"{cause}. The tests allow for it, {rest}."
         yield Note(kind="serial", text=text)

@@ -36,13 +36,11 @@ def _scale(evidence: Evidence, model: Model) -> Iterator[Note]:
     ):
         return
     if y.min() <= 1 and not (y % 1).any():
-        yield Note(
-            kind="scale", text="The outcome behaves as a count: use family='poisson' or 'negbin'."
-        )
+        fix = evidence.advice("family='poisson' or 'negbin'", "a Poisson loss or a count model")
+        yield Note(kind="scale", text=f"The outcome behaves as a count: use {fix}.")
     elif y.min() > 0:
-        yield Note(
-            kind="scale", text="Effects and noise multiply: use family='lognormal' or 'gamma'."
-        )
+        fix = evidence.advice("family='lognormal' or 'gamma'", "a gamma loss with a log link")
+        yield Note(kind="scale", text=f"Effects and noise multiply: use {fix}.")
 
 
 def _heaps(evidence: Evidence, model: Model) -> Iterator[Note]:
@@ -66,6 +64,7 @@ def _heaps(evidence: Evidence, model: Model) -> Iterator[Note]:
         apart = model.posterior.background[1:].sum() > counts[limits].sum() / 2
         ends = (f"{('lower', 'upper')[end]}={values[end]:.15g}" for end in limits)
         censor = f"censor them, as in y | limits({', '.join(ends)})"
+        censor = evidence.advice(censor, "use a censored (tobit) model")
         fix = "model that part apart" if apart or not family.tails_on else censor
         share = counts[limits].sum() / len(y)
         yield Note(kind="heap", text=f"{share:.0%} of outcomes pile up at {where}: {fix}.")
@@ -89,12 +88,15 @@ def _counts(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[
         if absent or heaped > max(0.05 * len(model.sample), 4 * np.sqrt(zeros), zeros / 2):
             dispersed = wide or "shape" in family.parameters
             better = "'zinb' or 'hurdle_negbin'" if dispersed else "'zip' or 'hurdle_poisson'"
-            yield Note(kind="zeros", text=f"Zeros follow a rule of their own: use family={better}.")
+            fix = evidence.advice(f"family={better}", "a zero-inflated or hurdle model")
+            yield Note(kind="zeros", text=f"Zeros follow a rule of their own: use {fix}.")
             return
     if wide and family.overdispersed and evidence.table.unit is None:
-        text = (
-            f"The variance is {ratio:.1f} times the family's: use family='{family.overdispersed}'."
+        wider = "a beta-binomial" if family.has_trials else "a negative binomial"
+        fix = evidence.advice(
+            f"family='{family.overdispersed}'", f"{wider} model, or robust errors"
         )
+        text = f"The variance is {ratio:.1f} times the family's: use {fix}."
         yield Note(kind="overdispersion", text=text)
 
 
@@ -108,12 +110,14 @@ def _shape(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[N
     lean = (high + low) / (high - low)
     if family in ("gaussian", "student_t", "lognormal") and abs(lean) > max(0.1, 4 / np.sqrt(n)):
         positive = lean > 0 and evidence.y.min() > 0 and family != "lognormal"
-        fix = "try family='gamma'" if positive else "prefer conformal prediction intervals"
+        gamma = evidence.advice("try family='gamma'", "try a gamma model")
+        fix = gamma if positive else "prefer conformal prediction intervals"
         side = "right" if lean > 0 else "left"
         yield Note(kind="skew", text=f"The errors are skewed to the {side}: {fix}.")
     elif heavy and family == "gaussian":
         text = f"The tails are heavy, with {(far + wild) / n:.1%} of rows beyond 3 sd"
-        yield Note(kind="tails", text=f"{text}: use family='student_t'.")
+        fix = evidence.advice("family='student_t'", "a robust loss, such as Huber's")
+        yield Note(kind="tails", text=f"{text}: use {fix}.")
     elif (
         family != "student_t"
         and (stray := (np.abs(z) > 6) & (model.posterior.background[0] > 0.5)).any()

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from gdpar.core.arrays import Array, Params, many_valued, take
+from gdpar.core.arrays import Array, Params, many_valued, take, whole_spread
 from gdpar.model.families import Family
 from gdpar.model.families.base import LINKS
 from gdpar.model.families.zeros import ZeroModified
@@ -104,7 +104,7 @@ class Outcome:
         value = value - shift
         claimed = float(spread.min() / np.sqrt(np.mean((spread.min() / spread) ** 2)))
         # A yes/no outcome shows no scale of its own, so that of the model's offsets is kept.
-        scale = claimed if binary and not measured else _whole_spread(value)
+        scale = claimed if binary and not measured else whole_spread(value)
         if edges is not None:
             edges = np.where(heap == [[-1], [1]], [[-np.inf], [np.inf]], edges)
             edges = ((edges - shift) / scale).T
@@ -113,18 +113,11 @@ class Outcome:
         return cls(value / scale, edges, relative, heap, binary, measured, scale, claimed / scale)
 
 
-def _whole_spread(centred: Array) -> float:
-    """The root mean square, with the outer 5% pulled in so that no wild value sets it."""
-    size = np.abs(centred)
-    reach = np.quantile(size, 0.95, method="lower") or size.max() or 1.0
-    return float(reach * np.sqrt(np.mean(np.minimum(size / reach, 1) ** 2)) or 1.0)
-
-
 def _rounding(values: Array) -> Array | None:
     """Each value's two ends, halfway to its distinct neighbours, unless ties are rare."""
     order = np.argsort(values)
     ordered = values[order]
-    new = np.diff(ordered) > 1e-9 * _whole_spread(ordered - ordered[len(values) // 2])
+    new = np.diff(ordered) > 1e-9 * whole_spread(ordered - ordered[len(values) // 2])
     if np.mean(~new) < COMMON_TIES or not new.any():
         return None
     level = np.empty(len(values), int)

@@ -18,7 +18,7 @@ from gdpar.diagnostics.reg.course import Course
 from gdpar.diagnostics.reg.evidence import detectable_shift
 from gdpar.diagnostics.reg.shapes import MOST_POLISHED
 from gdpar.diagnostics.reg.windows import window_references
-from gdpar.diagnostics.reg.wording import finding_of, remedy_of
+from gdpar.diagnostics.reg.wording import finding_of, remedy_elsewhere, remedy_of
 from gdpar.diagnostics.verdict import not_assessed, verdict_of
 from gdpar.estimation.populations import Division, describe, labelled
 from gdpar.stats.bocpd import change_probabilities
@@ -110,7 +110,8 @@ def _alarm(
     if record.breaks and record.pattern != "wandering":
         record = _divided(evidence, time, regimes, record)
     slopes = [timeline.observed.model.sample.names[column - 1] for column in regimes.changed[1:]]
-    return record.but(finding=finding_of(record, slopes), remedy=remedy_of(record))
+    remedy = evidence.advice(remedy_of(record), remedy_elsewhere(record, time.name))
+    return record.but(finding=finding_of(record, slopes), remedy=remedy)
 
 
 def _divided(evidence: Evidence, time: Coded, regimes: Regimes, record: Reg) -> Reg:

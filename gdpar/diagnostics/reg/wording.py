@@ -43,6 +43,21 @@ def remedy_of(record: Reg) -> str:
     return f"fit.remedy() refits the {words.count(len(record.populations))} {kind}."
 
 
+def remedy_elsewhere(record: Reg, time: str) -> str:
+    if record.drift and record.drift.kind != "steady":
+        return f"Add a spline of {time} to your model, or refit it on recent rows."
+    if record.pattern == "turn":
+        return f"Add a trend in {time} to your model, with a hinge at each turn."
+    if record.drift:
+        jumps = ", and a term for report.reg.labels" * (record.labels is not None)
+        return f"Add a trend in {time} to your model{jumps}."
+    kind = "state" if record.pattern == "states" else "regime"
+    return (
+        f"Refit your model within each {kind}, or with the {kind} as a term: report.reg.labels "
+        f"has each row's {kind}."
+    )
+
+
 def _level(value: float, record: Reg) -> str:
     assert record.drift is not None
     return words.number(value, (record.drift.highest - record.drift.lowest) / 3)

@@ -164,6 +164,8 @@ class Family(Density):
     tails_on: ClassVar[tuple[str, ...]] = ()
     """The paths on which `log_tail` works, which censoring needs."""
     has_trials: ClassVar[bool] = False
+    describes_mean: ClassVar[bool] = True
+    """Whether the fit aims at the outcome's mean, and not at a middle such as that of its log."""
     scale: tuple[float, ...] = ()
     """The numbers that ordered levels stand for."""
     overdispersed: ClassVar[str | None] = None

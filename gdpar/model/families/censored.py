@@ -13,6 +13,7 @@ class Censored(Family):
     below, and otherwise 0. The mean, quantiles and draws are those of the true outcome."""
 
     incidental = True
+    describes_mean = False
 
     def __init__(self, family: Family) -> None:
         self.family = family

@@ -57,6 +57,7 @@ class LogNormal(Gaussian):
     """A Gaussian for log y, so "mu" is the log of the median."""
 
     name = "lognormal"
+    describes_mean = False
     links: ClassVar = {"mu": "log", "sigma": "log"}
     support = "positive numbers"
 
@@ -81,6 +82,7 @@ class LogNormal(Gaussian):
 
 class StudentT(Family):
     name = "student_t"
+    describes_mean = False
     links: ClassVar = {"mu": "identity", "sigma": "log", "nu": "log"}
     support = "finite numbers"
     dispersion = ("sigma", -2.0)
@@ -191,6 +193,7 @@ class Weibull(Family):
     """An accelerated failure time: "mu" is the log of the scale, by which 63% have failed."""
 
     name = "weibull"
+    describes_mean = False
     links: ClassVar = {"mu": "log", "shape": "log"}
     support = "positive numbers"
     dispersion = ("shape", 2.0)

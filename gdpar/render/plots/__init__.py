@@ -15,6 +15,7 @@ DRAW: dict[str, Callable[[Any, Panel], None]] = {
     "hom": conditions.deviations,
     "reg": regimes.windows,
     "clos": conditions.profile,
+    "calibration": conditions.actual_against_expected,
     "groups": model.groups,
     "curves": model.curves,
 }
@@ -27,6 +28,7 @@ def available(panel: Panel) -> list[str]:
         "hom": panel.hom.trace,
         "reg": panel.reg.trace,
         "clos": panel.clos.profile,
+        "calibration": panel.calibration.trace,
         "groups": any(part.reference is not None for part in panel.groups.values()),
         "curves": panel.curves,
     }
@@ -51,9 +53,9 @@ def _single(panel: Panel, which: str, titled: bool) -> Plot:
 
 
 def _overview(panel: Panel) -> Plot:
-    names = ["hom", "reg", "clos", *(["groups"] if panel.groups else [])]
+    names = [*map(phrases.PLOTS.__getitem__, panel.checks), *["groups"] * bool(panel.groups)]
     rows = ceil(len(names) / 3)
-    across = len(names) // rows
+    across = ceil(len(names) / rows)
     figure = Plot(figsize=(across * WIDTH, rows * (HEIGHT + 0.3) + 0.4), layout="constrained")
     headline = f"{phrases.verdict_word(panel)}: {phrases.consequence(panel)}"
     figure.suptitle(wrapped(headline, 42 * across), fontsize=12, fontweight="bold")
@@ -64,10 +66,11 @@ def _overview(panel: Panel) -> Plot:
 
 def _fill(figure: Any, panel: Panel, which: str, titled: bool) -> None:
     """Draw one plot or, where there is nothing to draw, the reason."""
-    condition = panel.conditions.get(which.upper())
+    name = next((name for name, own in phrases.PLOTS.items() if own == which), "")
+    condition = getattr(panel, which) if name else None
     if titled and condition:
         verdict = phrases.VERDICTS[condition.verdict]
-        figure.suptitle(f"{which.upper()}, {phrases.TITLES[which.upper()]}: {verdict}", fontsize=10)
+        figure.suptitle(f"{name}, {phrases.TITLES[name]}: {verdict}", fontsize=10)
     elif titled and which == "groups":
         figure.suptitle("Each group's reference", fontsize=10)
     if which in available(panel):

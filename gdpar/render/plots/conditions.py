@@ -1,10 +1,11 @@
-"""The plots of HOM and CLOS."""
+"""The plots of HOM, CLOS and calibration."""
 
 from typing import Any
 
 import numpy as np
 
 from gdpar.core.records import Panel
+from gdpar.render import phrases
 from gdpar.render.plots.style import ALARM, BLUE, COLOURS, INK, finish, legend, literal
 
 MOST_COVARIATES = 12
@@ -54,3 +55,15 @@ def profile(figure: Any, panel: Panel) -> None:
     axes.spines["left"].set_visible(False)
     axes.tick_params(left=False)
     axes.grid(axis="y", color="0.92")
+
+
+def actual_against_expected(figure: Any, panel: Panel) -> None:
+    trace, axes = panel.calibration.trace, figure.subplots()
+    colour = ALARM if panel.calibration.alarmed else BLUE
+    axes.errorbar(trace.expected, trace.actual, 1.96 * trace.se, fmt="o", color=colour, zorder=3)
+    low, high = np.sort([*axes.get_xlim(), *axes.get_ylim()])[[0, -1]]
+    axes.plot([low, high], [low, high], color=INK, linewidth=0.8, label="a perfect match")
+    axes.set(xlim=(low, high), ylim=(low, high))
+    scale = phrases.scale(panel) * trace.linked
+    finish(axes, f"expected{scale}", f"actual{scale}")
+    legend(axes)
