@@ -72,7 +72,8 @@ class Account:
         if self.design:
             terms, identifiability = regressors.of_design(*self.design, table)
         else:
-            terms = regressors.of_inputs(table.frame[self.covariates], self.mean, table)
+            theta = self.linked_mean - (0.0 if self.offset is None else self.offset)
+            terms = regressors.of_inputs(table.frame[self.covariates], theta, table)
             identifiability = Identifiability()
         beside = sum(levels.absorbed.values(), 0.0 if self.offset is None else self.offset)
         linear, own_terms = Predictor(terms.x, offset=beside), bool(self.design)

@@ -13,7 +13,8 @@ from gdpar.model.identifiability import SMALLEST_EIGENVALUE, check_columns
 from gdpar.model.terms import check_cells
 
 MOST_LEVELS = 30
-MOST_INPUTS = 100
+MOST_INPUTS, MOST_BESIDE_A_LEARNER = 100, 30
+SAMPLE = 20_000
 
 
 def of_design(x: Array, names: list[str], table: Table) -> tuple[Regressors, Identifiability]:
@@ -31,16 +32,22 @@ def of_design(x: Array, names: list[str], table: Table) -> tuple[Regressors, Ide
     return terms, check_columns(terms.x, terms.names, table.size)
 
 
-def of_inputs(inputs: pd.DataFrame, mean: Array, table: Table) -> Regressors:
-    """A flexible model's inputs, less those that repeat others or that the rows cannot carry."""
+def of_inputs(inputs: pd.DataFrame, theta: Array, table: Table) -> Regressors:
+    """A model's inputs as plain terms, less those that repeat others or that the rows cannot carry.
+    Beside a learner's predictions they only serve to test slopes, so few are kept, numbers first."""
+    some = slice(None, None, 1 + len(inputs) // SAMPLE)
     columns = {name: v for _, values in inputs.items() for name, v in encoded(values).items()}
-    x = np.column_stack([*columns.values(), np.zeros(len(inputs))])
-    terms = Regressors.of(x, [*columns, ""], table.mass)
-    keep = independent(terms.x - terms.x.mean(axis=0))
-    strength = np.abs((mean - mean.mean()) @ terms.x) * keep
-    keep[np.argsort(-strength)[min(max(table.size // 5, 1), MOST_INPUTS) :]] = False
-    names = [name for name, kept in zip(terms.names, keep) if kept]
-    return Regressors(terms.x[:, keep], names, terms.scale[keep], terms.penalty[keep])
+    x = standardise(np.column_stack([*(v[some] for v in columns.values()), theta[some]]))
+    x, level = x[:, :-1], x[:, -1]
+    keep = independent(x)
+    linear = unexplained(x[:, keep], level) < 1e-6
+    numbers = np.array([name in inputs and not linear for name in columns], bool)
+    order = np.lexsort([-np.abs(level @ x), ~numbers, ~keep])
+    most = MOST_INPUTS if linear else MOST_BESIDE_A_LEARNER
+    keep[order[min(max(table.size // 5, 1), most) :]] = False
+    names = [name for name, kept in zip(columns, keep) if kept]
+    chosen = np.array([*(columns[name] for name in names), np.zeros(len(inputs))]).T
+    return Regressors.of(chosen, [*names, ""], table.mass)
 
 
 def encoded(values: pd.Series) -> dict[str, Array]:
@@ -50,7 +57,7 @@ def encoded(values: pd.Series) -> dict[str, Array]:
     codes, levels = values.cat.codes.to_numpy(), values.cat.categories
     common = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:MOST_LEVELS])
     shown = common[1:] if len(common) == len(levels) else common
-    return {f"{values.name}[T.{levels[k]}]": (codes == k).astype(float) for k in shown}
+    return {f"{values.name}[T.{levels[k]}]": codes == k for k in shown}
 
 
 def unexplained(x: Array, values: Array) -> float:

@@ -46,7 +46,7 @@ class Written:
             outcome = quoted(account.outcome)
             return cls(frame, y, outcome, "", f"{outcome} | levels({order})", [])
         size = _size(account, frame, left)
-        outcome = _column(frame, y, account.outcome) or _event(frame, y, account.outcome)
+        outcome = _event(frame, y, account.outcome) or _column(frame, y, account.outcome)
         if not outcome:  # a transform, or a share or a rate that was turned into a count
             counted = bool(size and family.discrete)
             outcome = f"np.round({left} * {size})" if counted else left
@@ -73,7 +73,7 @@ def _column(frame: pd.DataFrame, values: Array, usual: str) -> str:
 def _event(frame: pd.DataFrame, y: Array, outcome: str) -> str:
     """A yes/no outcome, by the label that the model takes for yes."""
     name = outcome if outcome in frame else outcome.split("[")[0]
-    if name not in frame or not np.isin(y, (0, 1)).all():
+    if name not in frame or not np.isin(y, (0, 1)).all() or _column(frame[[name]], y, name):
         return ""
     return f"I(1 * ({quoted(name)} == {plain(frame[name].iloc[int(y.argmax())])!r}))"
 

@@ -85,15 +85,16 @@ def as_factor(values: pd.Series) -> pd.Series:
         factor = pd.Categorical.from_codes(codes, present + least, validate=False)
         return pd.Series(factor, values.index, name=values.name)
     if is_factor(values):
-        levels = values.cat.remove_unused_categories().cat.categories.tolist()
+        used = values.cat.remove_unused_categories().cat
+        codes, index = used.codes, pd.Index(used.categories.tolist(), tupleize_cols=False)
     else:
         levels = _distinct(values).tolist()
         try:
             levels.sort()
         except TypeError:
             levels.sort(key=str)
-    index = pd.Index(levels, tupleize_cols=False)
-    codes = index.get_indexer(pd.Index(values.to_numpy(), tupleize_cols=False))
+        index = pd.Index(levels, tupleize_cols=False)
+        codes = index.get_indexer(pd.Index(values.to_numpy(), tupleize_cols=False))
     return pd.Series(pd.Categorical.from_codes(codes, index), values.index, name=values.name)
 
 

@@ -15,6 +15,7 @@ from gdpar.stats.effects import Effects, at_infinity
 LAST_REML_ITERATION = 25
 LAST_SCORING_ITERATION = 12
 WARM_START_ROWS = 4_000
+ROWS_PER_ENTRY = 15
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,7 @@ class _Newton:
         self.row_information: Any = 1.0
         self.previous: tuple[Step, Array] | None = None
         self.correction: Params = {}
+        self.moves = 0
         self.restarts = (
             start is None
             and bool(self.effects and not self.effects.random)
@@ -317,7 +319,10 @@ class _Newton:
             if (further := min(top, 8 * length, longest)) > 1.5 * length:
                 found = max(found, trial(further), key=lambda each: np.nan_to_num(each.gain))
         self.state, self.values, self.params = found.state, found.values, found.params
-        if self.dispersion:
+        # Among many rows for each coefficient, leverages are slight and barely move, but dear.
+        self.moves += 1
+        many = self.control.by_row and self.n > ROWS_PER_ENTRY * self.model.predictors["mu"].size
+        if self.dispersion and (self.moves % 4 == 1 or not many or self.effects):
             self.leverage = self._leverage(step)
         return True, found.loglik
 

@@ -29,7 +29,7 @@ X = ["x1", "x2"]
 F = sm.families
 
 
-def world(seed, start=0, rows=600, shift_from=np.inf):
+def world(seed, start=0, rows=600, shift_from=np.inf, size=1.0):
     """An outcome for each family, on a shuffled index. Forty people answer at each wave."""
     rng, t = np.random.default_rng(seed), np.arange(start, start + rows)
     d = pd.DataFrame({"x1": rng.normal(size=rows), "x2": rng.uniform(1, 3, rows), "t": t})
@@ -37,7 +37,7 @@ def world(seed, start=0, rows=600, shift_from=np.inf):
     d = d.assign(
         n=rng.integers(2, 9, rows), id=t % 40, wave=t // 40, item=rng.integers(0, 25, rows)
     )
-    shift = 1.0 * (t >= shift_from)
+    shift = size * (t >= shift_from)
     eta = 0.5 * d.x1 + 0.2 * d.x2 + shift
     person, item = (np.random.default_rng(k).normal(0, 0.8, 40) for k in (1, 2))
     life, end = np.exp(eta) * rng.weibull(1.5, rows), rng.exponential(5, rows)
@@ -52,7 +52,7 @@ def world(seed, start=0, rows=600, shift_from=np.inf):
         amount=rng.gamma(5, np.exp(0.5 * eta) / 5),
         price=np.exp(eta + rng.normal(0, 0.2, rows)),
         claims=rng.gamma(2 * rng.poisson(np.exp(eta / 2)), np.exp(eta / 2) / 2),
-        share=rng.beta(9 * expit(eta), 9 * expit(-eta)),
+        share=rng.beta(1 + 9 * expit(eta), 1 + 9 * expit(-eta)),
         rating=pd.cut(
             eta + shift + rng.logistic(size=rows), [-99, -1, 0, 1, 2, 99], labels=[*"EDCBA"]
         ),
@@ -102,7 +102,12 @@ def learner(make, y, flexible=False, inputs=X, formula="{} ~ x1 + x2", **own):
         return model.predict_proba(d[inputs])[:, 1] if two else model.predict(d[inputs])
 
     return Case(
-        lambda d: make().fit(d[inputs], d[y]), means, formula.format(y), own, {"y": y}, flexible
+        lambda d: make().fit(d[inputs], d[y]),
+        means,
+        formula.format(y),
+        own,
+        {"y": y} | ({} if inputs == X else {"covariates": inputs}),
+        flexible,
     )
 
 

@@ -16,7 +16,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:::statsmodels"),
     pytest.mark.parametrize("name", CASES),
 ]
-SOUND, BROKEN = world(0), world(0, shift_from=320)
+SOUND, BROKEN = world(3), world(3, shift_from=320)
 
 
 @cache
@@ -54,7 +54,7 @@ def test_the_verdict_is_gdpars_on_the_same_model(name, d, truth):
     assert [c.verdict == "not_assessed" for c in report.conditions.values()] == [
         c.verdict == "not_assessed" for c in own.conditions.values()
     ]
-    assert report.rows.used == len(d)
+    assert report.rows.dropped == 0
     assert "fit." not in str(report).replace("the fit.", "")
     assert "family=" not in str(report)
     if truth:
@@ -68,14 +68,14 @@ def test_a_monitor_is_quiet_until_a_shift_and_can_be_saved(name, tmp_path):
     state = watching.update(world(1, 600, 400))
     assert (state.alarm, state.rows) == (False, 400)
     watching.save(tmp_path / "monitor")
-    again, shifted = load(tmp_path / "monitor"), world(2, 1000, 400, shift_from=0)
+    again, shifted = load(tmp_path / "monitor"), world(2, 1000, 600, shift_from=0, size=2.5)
     assert watching.update(shifted).alarm
-    try:
-        assert again.update(shifted) == watching.state
-    except InputError as error:
-        assert "predictions=" in str(error)
+    means = None
+    if case.flexible or name in ("gamma, inverse link", "logged target"):
+        with pytest.raises(InputError, match="predictions="):
+            again.update(shifted)
         means = case.means(model, shifted) if "y" in case.arguments else model.predict(shifted)
-        assert again.update(shifted, np.asarray(means)) == watching.state
+    assert again.update(shifted, means) == watching.state
 
 
 def test_the_model_is_left_unchanged(name):

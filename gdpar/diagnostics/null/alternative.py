@@ -6,11 +6,13 @@ import numpy as np
 
 from gdpar.core.arrays import Array
 from gdpar.diagnostics.null.fit import wide_enough
-from gdpar.diagnostics.null.model import CONTROL, RARE, ROUGH, Model
+from gdpar.diagnostics.null.model import CONTROL, RARE, Model
 from gdpar.diagnostics.null.sample import Sample
 from gdpar.diagnostics.null.terms import Term, class_gate, class_slopes, subgroup_gate
 
 LABELLED = replace(CONTROL, iterations=3)
+ROUGH = 0.4
+"""The tolerance, for each thousand rows, that tells whether a fit is worth finishing."""
 WITHIN_REACH = -2.0
 """The grade from which a rough fit is finished."""
 
@@ -55,7 +57,8 @@ def alternative(
     model = replace(model, penalty=base.penalty | penalty).with_constants(**constants)
     # REML would shut a small subgroup's gate before its coefficients had grown.
     held = tuple(key for key in penalty if key[0] == f"gate{classes}")
-    return model.fit(LABELLED, labels, held=held).with_constants(contamination=0.0).fit(ROUGH)
+    rough = replace(CONTROL, tolerance=ROUGH * max(sample.mass.sum() / 1000, 1))
+    return model.fit(LABELLED, labels, held=held).with_constants(contamination=0.0).fit(rough)
 
 
 def finished(model: Model) -> Model:

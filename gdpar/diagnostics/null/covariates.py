@@ -29,7 +29,7 @@ class Covariates:
     def __len__(self) -> int:
         return len(self.names)
 
-    def take(self, rows: Array) -> "Covariates":
+    def take(self, rows: Array | slice) -> "Covariates":
         return replace(self, x=self.x[rows], scores=self.scores[rows])
 
     @property
@@ -50,13 +50,13 @@ class Covariates:
             if np.isin(codes, common).mean() < 0.5:
                 continue  # such a factor names individuals, and describes none
             for code in common[1:] if len(common) == 2 else common:
-                columns.append((f"{name} = {levels[code]}", str(name), 1.0 * (codes == code)))
+                columns.append((f"{name} = {levels[code]}", str(name), codes == code))
         return cls.of_columns(columns, len(frame))
 
     @classmethod
     def of_columns(cls, columns: list[tuple[str, str, Array]], rows: int) -> "Covariates":
         """From each column's name, variable and values. Those that do not vary are left out."""
-        columns = [c for c in columns if np.ptp(c[2]) > 1e-13 * np.abs(c[2]).max()]
+        columns = [c for c in columns if _varies(c[2])]
         x, scores = (np.empty((rows, len(columns)), order="F") for _ in range(2))
         continuous = np.array([many_valued(values) for _, _, values in columns], bool)
         for j, (_, _, values) in enumerate(columns):
@@ -64,5 +64,12 @@ class Covariates:
             if continuous[j]:
                 scores[:, j] = normal_scores(values)
             else:
-                scores[:, j] = 2 * (values - values.mean()) / np.ptp(values)
+                scores[:, j] = (values - values.mean()) * (
+                    2 / (float(values.max()) - float(values.min()))
+                )
         return cls(x, [c[0] for c in columns], [c[1] for c in columns], continuous, scores)
+
+
+def _varies(values: Array) -> bool:
+    low, high = float(values.min()), float(values.max())
+    return high - low > 1e-13 * max(-low, high)

@@ -10,7 +10,7 @@ from scipy import special
 from gdpar.core.arrays import Array, Params
 from gdpar.diagnostics import thresholds
 from gdpar.diagnostics.null.sample import Sample
-from gdpar.diagnostics.null.terms import FAINT, Term, Variable
+from gdpar.diagnostics.null.terms import FAINT, MEAN_COSINES, Term, Variable
 from gdpar.model.families.mixture import Mixture, Posterior
 from gdpar.model.likelihood import REFERENCE, Likelihood, Ridge
 from gdpar.model.predictor import Predictor
@@ -18,8 +18,6 @@ from gdpar.model.solver import Control, Solution, solve
 from gdpar.stats.effects import Effects
 
 CONTROL = Control(iterations=60, tolerance=0.05, sweeps=1, by_row=True, conjugate=True)
-ROUGH = replace(CONTROL, tolerance=0.4)
-"""Enough to tell whether a fit is worth finishing."""
 START = replace(CONTROL, iterations=5, tolerance=4.0, by_row=False)
 FLATTEST, MOST_SKEW, MOST_CONTAMINATION = 2.0, 3.0, 0.1
 """Limits of the law. Beyond them it hardly changes, or the data cannot hold it, and a fit would
@@ -188,7 +186,7 @@ class Model:
         sample, total = self.sample, np.zeros(len(self.sample))
         terms = [term for term in terms if (name, term) in self.coef]
         for start in range(0, len(sample) if terms else 0, CHUNK):  # bounds the memory
-            rows = np.arange(start, min(start + CHUNK, len(sample)))
+            rows = slice(start, start + CHUNK)
             part = sample if len(sample) <= CHUNK else sample.take(rows)
             total[rows] = sum(term.on(part) @ self.coef[name, term] for term in terms)
         return total
@@ -237,9 +235,15 @@ class Model:
         return self.on(sample).effect(name, terms)[:, None]
 
     def pruned(self) -> "Model":
-        """Without the terms that their penalties have all but removed, which only cost time."""
+        """Without the terms that their penalties have all but removed, which only cost time. In a
+        term of many columns, noise alone takes some degrees of freedom."""
+
+        def idle(key: Key) -> bool:
+            spare = len(self.coef[key]) - MEAN_COSINES if key in self.edf else 0
+            return self.edf.get(key, 1) <= max(0.2, spare / 10)
+
         terms = {
-            name: [t for t in terms if t.ridge is not None or self.edf.get((name, t), 1) > 0.2]
+            name: [term for term in terms if term.ridge is not None or not idle((name, term))]
             for name, terms in self.terms.items()
         }
         return replace(self, terms=terms)

@@ -45,7 +45,7 @@ class Outcome:
     ranked: bool = False
     """Whether the user's model has spaced the levels to fit their counts, whatever their shape."""
 
-    def take(self, rows: Array) -> "Outcome":
+    def take(self, rows: Array | slice) -> "Outcome":
         edges = None if self.edges is None else self.edges[rows]
         parts = {name: getattr(self, name)[rows] for name in ("value", "log_spread", "heap")}
         return replace(self, edges=edges, **parts)

@@ -21,6 +21,7 @@ from gdpar.stats.ranks import normal_scores
 
 UNCOUNTED = 1e-9
 """The weight of a row that a sample of individuals missed."""
+FEW_COVARIATES, LEAST_SHARE, ROWS_PER_COLUMN = 5, 0.25, 50
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class Sample:
             and self.spare >= thresholds.FEWEST["spare"]
         )
 
-    def take(self, rows: Array) -> "Sample":
+    def take(self, rows: Array | slice) -> "Sample":
         return replace(
             self,
             outcome=self.outcome.take(rows),
@@ -113,11 +114,14 @@ class Sample:
         )
 
     def at_most(self, limit: int, seed: int) -> "Sample":
-        """A random part of about `limit` rows, in whole levels where there are enough of them."""
+        """Past `limit` rows, a random part, in whole levels where there are enough of them. The work
+        for each row grows with the covariates, so beyond a few the part is smaller."""
         if self.counted is not self:
             return self.counted.at_most(limit, seed)
         if len(self) <= limit:
             return self
+        share = max(FEW_COVARIATES / max(len(self.covariates.by_variable), 1), LEAST_SHARE)
+        limit = min(limit, int(max(share * limit, ROWS_PER_COLUMN * self.x.shape[1])))
         rng = np.random.default_rng(seed)
         finest = max(self.groupings, key=lambda own: own.size, default=None)
         if finest and finest.size * limit > 100 * len(self):

@@ -101,8 +101,19 @@ def variables_of(sample: Sample, residual: Array) -> list[Variable]:
 
 def _association(columns: Array, residual: Array) -> float:
     """A score statistic, standardised so that blocks of any width can be ranked together."""
-    scores = standardise(columns).T @ residual
-    return float(((scores**2).sum() / len(columns) - scores.size) / np.sqrt(scores.size))
+    return _standardised(standardise(columns).T @ residual, len(columns))
+
+
+def _of_products(left: Array, right: Array, residual: Array) -> float:
+    """The same for each pair's product, without making those columns."""
+    n = len(residual)
+    variance = (left**2).T @ right**2 / n - (left.T @ right / n) ** 2
+    sums = (left.T * (residual - residual.mean())) @ right
+    return _standardised(sums / np.sqrt(np.where(variance > 1e-12, variance, np.inf)), n)
+
+
+def _standardised(scores: Array, rows: int) -> float:
+    return float(((scores**2).sum() / rows - scores.size) / np.sqrt(scores.size))
 
 
 _FITTED = Variable("", lambda s: s.fitted[:, 1:], True)
@@ -128,7 +139,8 @@ def mean_terms(sample: Sample, variables: list[Variable], residual: Array) -> It
     bases = {variable.name: variable.cosines(sample, 3) for variable in free}
     pairs = list(combinations(free, 2))
     if len(pairs) > MOST_PAIRS:
-        pairs.sort(key=lambda p: -_association(_products(*(v.scores(sample) for v in p)), residual))
+        scores = {variable.name: variable.scores(sample) for variable in free}
+        pairs.sort(key=lambda p: -_of_products(*(scores[v.name] for v in p), residual))
     for a, b in pairs[:MOST_PAIRS]:
         build = _interaction(bases[a.name], bases[b.name], a.continuous, b.continuous)
         if build(sample.take(np.arange(1))).shape[1] <= 6 * MEAN_COSINES:
