@@ -16,7 +16,7 @@ _CLASSES = {
     "RANSACRegressor": "huber",
     "TheilSenRegressor": "huber",
 }
-OF_QUANTILE = "it predicts the {} quantile, not the mean"
+OF_QUANTILE = "it predicts the {:.3g} quantile, not the mean"
 OF_MEDIAN = "it predicts the median, not the mean"
 OF_MIDDLE = "its loss discounts far outcomes, so it predicts a middle value and not the mean"
 
@@ -32,7 +32,8 @@ def aim_of(kind: str, settings: Mapping[str, Any]) -> str:
     if losses & {"quantile", "reg:quantileerror"}:
         levels = (settings.get(name) for name in ("quantile", "quantile_alpha", "alpha"))
         level = str(next((own for own in levels if own is not None), 0.9)).strip("[]() ,")
-        return OF_MEDIAN if level == "0.5" else OF_QUANTILE.format(level[:5].rstrip("0"))
+        first = float(level.split(",")[0])  # XGBoost writes a list, as text
+        return OF_MEDIAN if first == 0.5 else OF_QUANTILE.format(first)
     weighted = settings.get("class_weight") is not None or settings.get("is_unbalance")
     if weighted or float(settings.get("scale_pos_weight") or 1) != 1:
         return "it was fitted with class weights, so its probabilities are not the outcome's"

@@ -77,6 +77,7 @@ def account(model: Any, request: Request) -> Account:
         known, actual = _as_lognormal(model, x, rows.y, sides)
         outside = replace(outside, expected=known["mu"], actual=actual, linked=True)
         design = x.droplevel(0, axis=1).loc[:, lambda own: ~own.columns.duplicated()]
+    design = design.loc[:, design.nunique() > 1]
     first = next(iter(model.regressors.mappings.values()))
     found = rows.account(f"lifelines {kind}", get_family(family).mean(known), [], None)
     return replace(

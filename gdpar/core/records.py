@@ -183,7 +183,7 @@ class Segment(Record):
     actual: float
     expected: float
     size: float
-    """In residual standard deviations, beyond any miss overall or in slope."""
+    """In residual standard deviations, beyond any miss overall."""
     pvalue: float
     """Corrected for the search."""
 

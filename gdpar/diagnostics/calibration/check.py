@@ -44,7 +44,7 @@ class Misses:
     slope: Miss | None
     """The slope of the outcomes on the predictions, less one. None if those are all alike."""
     local: Miss | None
-    """The same difference in the worst segment, beyond what the other two account for."""
+    """The same difference in the worst segment, beyond the overall one."""
     rules: tuple[Rule, ...]
     members: Array | None
 
@@ -53,7 +53,8 @@ class Misses:
         forecast = Forecast.of(evidence)
         mean, miss = forecast.mean, forecast.miss
         actual, expected = mean(forecast.actual), mean(forecast.expected)
-        deviation, residual = forecast.expected - expected, miss - (actual - expected)
+        deviation = forecast.expected - expected
+        residual = beyond = miss - (actual - expected)
         whole, reach = np.sqrt(mean((forecast.actual - actual) ** 2)), np.sqrt(mean(deviation**2))
         contrasts, estimates = {"overall": np.ones(len(miss))}, [actual - expected]
         if reach > 1e-9 * whole:
@@ -73,14 +74,14 @@ class Misses:
 
         sizes = [size(actual, expected), *(abs(e) * reach / sd for e in estimates[1:])]
         tries, frame, members = [len(sizes)] * len(sizes), evidence.covariate_frame, None
-        if search := worst_segment(forecast, frame, residual, plan.max_rows):
+        if search := worst_segment(forecast, frame, beyond, plan.max_rows):
             members = np.all([rule.on(frame) for rule in search.rules], axis=0)
             contrasts["local"] = members / mean(members)
-            estimates.append(mean(contrasts["local"] * residual))
+            estimates.append(mean(contrasts["local"] * beyond))
             there = forecast.within(members)[0]
             sizes.append(size(there, there - estimates[-1]))
             tries.append(search.tries)
-        found = forecast.tested([*contrasts.values()], estimates, residual)
+        found = forecast.tested([*contrasts.values()], np.array(estimates), residual)
         columns = estimates, found.se.tolist(), found.df.tolist(), found.pvalue.tolist()
         misses = dict(zip(contrasts, map(Miss, *columns, tries, sizes)))
         parts = misses["overall"], misses.get("slope"), misses.get("local")

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gdpar.core.arrays import Array
+from gdpar.core.arrays import Array, standardise
 from gdpar.core.evidence import Evidence
 from gdpar.core.table import Table
 from gdpar.model.families import Family, get_family
@@ -80,17 +80,24 @@ class Forecast:
         outcomes shows too little variance by itself."""
         if self.variance is None:
             return self.weight * self.mean(residual**2)
-        return np.asarray(self.weight**2 * self.variance)
+        dispersion = self.mean(residual**2) / (self.mean(self.variance) + 1e-300)
+        return np.asarray(self.weight**2 * self.variance * max(dispersion, 1.0))
 
-    def tested(self, contrasts: list[Array], estimates: list[float], residual: Array) -> Marginals:
+    def tested(self, contrasts: list[Array], estimates: Array, residual: Array) -> Marginals:
         """Estimates that are each the mean of a contrast times the misses. Their errors allow for
-        unequal variance, and for dependence within units and over time."""
+        unequal variance, for skew, and for dependence within units and over time."""
         table, least = self.table, self.least_variance(residual)
-        found = of_means([self.weight * own * residual for own in contrasts], table)
+        values = [self.weight * own * residual for own in contrasts]
+        found = of_means(values, table)
         if table.weight_kind == "sampling":
             least = least * table.mass
         floors = [table.average(own**2 * least) / table.total for own in contrasts]
-        return Marginals(np.array(estimates), np.sqrt(np.maximum(found.variance, floors)), found.df)
+        se = np.sqrt(found.variance)
+        # Hall's (1992) correction. It only widens: a sample's skew is too unsure to narrow by.
+        skew = np.array([table.average(z * z * z) for z in map(standardise, values)])
+        tilt = skew / (3 * np.sqrt(table.total)) * estimates / se
+        se = se / np.minimum(1 + tilt + tilt**2 / 3, 1)
+        return Marginals(estimates, np.maximum(se, np.sqrt(floors)), found.df)
 
     def log_ratio(self, actual: float, expected: float) -> float:
         """Of two means, or of their odds, where the outcome has a natural zero."""

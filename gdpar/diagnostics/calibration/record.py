@@ -32,7 +32,7 @@ def calibration_of(evidence: Evidence, plan: Plan) -> tuple[Calibration, list[No
     overall, slope = misses.grades(plan)
     verdict, in_slope = verdict_of(max(overall, slope)), min(slope, 1) > min(max(overall, 0), 1)
     # gdpar's own terms get a note that names the fix.
-    notes = list(_notes(misses, record, plan, scale, in_slope)) * bool(outside or evidence.flexible)
+    notes = _notes(misses, record, plan, scale) if outside or evidence.flexible else []
     if verdict == Verdict.PASS and misses.only_obvious(plan):
         reason = "the outcomes' mean is too uncertain to show any but an obvious miss"
         return record.but(verdict=Verdict.NOT_ASSESSED, finding=reason), []
@@ -44,14 +44,16 @@ def calibration_of(evidence: Evidence, plan: Plan) -> tuple[Calibration, list[No
     found = misses.slope if in_slope and misses.slope else misses.overall
     finding = _tilt(record) if in_slope else f"{_means(record, misses)}{scale}"
     finding += f", {words.pvalue(found.corrected)}"
-    cause = (outside and outside.aim) or ("" if in_slope else _like_medians(misses.forecast))
+    cause = outside.aim if outside else ""
+    if not cause and not in_slope and basis in ("as given", "held out"):
+        cause = _like_medians(misses.forecast)
     return record.but(
         verdict=verdict,
         finding=finding + f"; {cause}" * bool(cause),
         pvalue=found.corrected,
         size=found.size,
         remedy=_remedy(evidence, in_slope),
-    ), notes
+    ), []
 
 
 def _figures(misses: Misses) -> Calibration:
@@ -128,14 +130,12 @@ def _remedy(evidence: Evidence, in_slope: bool) -> str:
     )
 
 
-def _notes(
-    misses: Misses, record: Calibration, plan: Plan, scale: str, in_slope: bool
-) -> list[Note]:
+def _notes(misses: Misses, record: Calibration, plan: Plan, scale: str) -> list[Note]:
     def matters(miss: Miss | None) -> bool:
         return bool(miss and miss.corrected <= plan.fail_level and miss.size >= plan.min_size)
 
     texts = {}
-    if matters(misses.slope) and not in_slope:
+    if matters(misses.slope):
         tilt = _tilt(record)
         texts["calibration_slope"] = f"T{tilt[1:]}. Recalibrate them, or tune the model."
     if matters(misses.local) and (segment := record.segment):
