@@ -25,4 +25,6 @@ $(DEV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(DEV)
 	$(DEV)/bin/pip install -q torch==2.13.0
 	$(DEV)/bin/pip install -q -e ".[dev]"
+	@# Its requirements would hold pandas below 3, on which it runs and users are.
+	$(DEV)/bin/pip install -q --no-deps lifelines
 	touch $@

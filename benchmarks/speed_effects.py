@@ -81,16 +81,17 @@ def pyfixest():
 
     from pyfixest import feols
 
-    seconds = np.inf
-    for _ in range(4):  # the first compiles
-        started = perf_counter()
-        with warnings.catch_warnings(action="ignore"):
-            peer = feols("y ~ x | firm + year", data, vcov={"CRV1": "firm"})
-        seconds = min(seconds, perf_counter() - started)
-    work = "A million rows, 100,000 firms and 20 years"
-    figures = "x", "pyfixest", seconds, peer.coef()["x"], "1x; 2 GB", f"; {memory:.2f} GB"
-    row(f"{work}, clustered by firm", fits[0], *figures)
-    row("The same with `time=`, so also by year", fits[1], *figures)
+    def peer(clusters):
+        seconds = np.inf
+        for _ in range(4):  # the first compiles
+            started = perf_counter()
+            with warnings.catch_warnings(action="ignore"):
+                found = feols("y ~ x | firm + year", data, vcov={"CRV1": clusters})
+            seconds = min(seconds, perf_counter() - started)
+        return "x", "pyfixest", seconds, found.coef()["x"], "1x; 2 GB", f"; {memory:.2f} GB"
+
+    row("A million rows, 100,000 firms and 20 years, clustered by firm", fits[0], *peer("firm"))
+    row("The same, clustered by firm and by year", fits[1], *peer("firm+year"))
 
 
 if __name__ == "__main__":

@@ -86,10 +86,11 @@ def canonical_order(columns: list[Array]) -> Array:
     results independent of how the user's rows happened to be sorted.
     """
     rng = np.random.default_rng(0)
-    key = np.zeros(len(columns[0]))
+    key, part = np.zeros((2, len(columns[0])))
     for column, weight in zip(columns, rng.uniform(1, 2, len(columns))):
         low, high = float(column.min()), float(column.max())
-        key += (column - low) * (weight / ((high - low) or 1.0))
+        np.subtract(column, low, out=part)
+        key += np.multiply(part, weight / ((high - low) or 1.0), out=part)
     return np.argsort(key)[rng.permutation(len(key))]
 
 

@@ -6,9 +6,9 @@ scaled to be unbiased if the model is right, and each estimate has degrees of fr
 in the spirit of Bell and McCaffrey (2002). What the sums cannot see comes from the rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cache, cached_property, partial, reduce
 from itertools import compress
 from typing import Any
 
@@ -41,21 +41,28 @@ class Covariance:
         return np.maximum(self.matrix.diagonal(), 1e-300)
 
 
+Fallback = Callable[[], Covariance]
+"""Worked out only if it is needed."""
+
+
 def sandwich(
     influence: Influence, units: list[Array], time: Array | None, scales: Sequence[float] = ()
 ) -> Covariance:
     """Each of `units`, and `time`, has a code for each row, or -1 for a row that belongs to none.
     `scales` multiply the variance of the sums by each of the units."""
-    rows = Covariance(influence.by_row, influence.row_df)
+
+    def rows() -> Covariance:
+        return Covariance(influence.by_row, influence.row_df)
+
     dates = None if time is None or time.max() < 1 else _Dates(influence, time)
     clusterings = [own for own in zip(units, scales or [1.0] * len(units)) if own[0].max() > 0]
     if max((codes.max() + 1 for codes, _ in clusterings), default=0) < ENOUGH:
         # Few units cannot show the serial correlation within them, but their times can.
-        found = _by_units(influence, clusterings, dates.covariance() if dates else rows)
+        found = _by_units(influence, clusterings, cache(dates.covariance) if dates else rows)
     else:
         found = _by_units(influence, clusterings, rows)
         if dates and dates.have_shocks:
-            found = _two_way(found, dates.covariance(), rows, influence.root)
+            found = _two_way(found, dates.covariance(), rows(), influence.root)
     matrix = found.matrix + influence.prior
     df = (
         np.maximum(found.df, 1)
@@ -72,30 +79,36 @@ def bartlett(sums: Array, width: int) -> Array:
 
 
 def _by_units(
-    influence: Influence, clusterings: list[tuple[Array, float]], otherwise: Covariance
+    influence: Influence, clusterings: list[tuple[Array, float]], otherwise: Fallback
 ) -> Covariance:
     """From the finest up. Coarse clusters take in those that lie within them, and fall back on
     those if they are few. Clusters that cross add up."""
 
     def together(parts: list[tuple[Array, Covariance]]) -> Covariance:
-        add = partial(_two_way, rows=otherwise, root=influence.root)
-        return reduce(add, [own for _, own in parts] or [otherwise])
+        def add(first: Covariance, second: Covariance) -> Covariance:
+            return _two_way(first, second, otherwise(), influence.root)
+
+        return reduce(add, [own for _, own in parts] or [otherwise()])
 
     found: list[tuple[Array, Covariance]] = []
     for codes, scale in sorted(clusterings, key=lambda own: -own[0].max()):
         within = [lies_within(fine[fine >= 0], codes[fine >= 0]) for fine, _ in found]
-        own = _by_unit(influence, codes, scale, together(list(compress(found, within))))
+        own = _by_unit(influence, codes, scale, partial(together, list(compress(found, within))))
         found = [*compress(found, np.logical_not(within)), (codes, own)]
     return together(found)
 
 
-def _by_unit(influence: Influence, unit: Array, scale: float, otherwise: Covariance) -> Covariance:
+def _by_unit(influence: Influence, unit: Array, scale: float, fallback: Fallback) -> Covariance:
     clusters, sums, loose = (
         influence.clusters(unit),
         influence.sums(unit),
         influence.of_rows(unit < 0),
     )
     found = Covariance(sums.T @ sums * scale, clusters.df, ("unit",))
+    if clusters.taken.max() * ENOUGH <= 1 and not loose.any():  # the sums need nothing else
+        matrix = clusters.scaled(found.matrix, 1 / (1 - clusters.taken))
+        return Covariance(matrix, np.maximum(found.df, 1), found.by)
+    otherwise = fallback()
     if loose.any():
         rest = _positive_part(otherwise.matrix - loose, influence.root)
         otherwise = replace(otherwise, matrix=rest)
