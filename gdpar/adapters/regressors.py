@@ -34,7 +34,7 @@ def of_design(x: Array, names: list[str], table: Table) -> tuple[Regressors, Ide
 
 def of_inputs(inputs: pd.DataFrame, theta: Array, table: Table) -> Regressors:
     """A model's inputs as plain terms, less those that repeat others or that the rows cannot carry.
-    Beside a learner's predictions they only serve to test slopes, so few are kept, numbers first."""
+    Beside a learner's predictions they only test slopes, so few are kept, numbers first."""
     some = slice(None, None, 1 + len(inputs) // SAMPLE)
     columns = {name: v for _, values in inputs.items() for name, v in encoded(values).items()}
     x = standardise(np.column_stack([*(v[some] for v in columns.values()), theta[some]]))

@@ -20,7 +20,6 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeRegressor
 from statsmodels.discrete.truncated_model import HurdleCountModel
-from statsmodels.othermod.betareg import BetaModel
 
 from gdpar import InputError, diagnose
 from gdpar.adapters import account_of
@@ -44,8 +43,6 @@ def d(data, rng):
         event=rng.binomial(1, expit(eta)),
         hits=rng.binomial(d.n, expit(eta)),
         size=rng.gamma(5, np.exp(0.3 * eta) / 5),
-        share=rng.beta(9 * expit(eta), 9 * expit(-eta)),
-        nested=d.y + rng.normal(size=50)[d.id],
     ).set_axis(rng.permutation(n) + 1000)
 
 
@@ -64,23 +61,13 @@ def exog(d):
     return sm.add_constant(d[X])
 
 
-# The family, whether the mean is beyond gdpar's link (None: barely), and the model.
+# Offsets and weights beyond the contract's cases. The family, whether the mean is beyond gdpar's
+# link (None: barely), and the model.
 STATSMODELS = {
-    "ols": ("gaussian", False, lambda d: smf.ols("y ~ x1 * site + np.log(x2)", d)),
-    "no constant": ("gaussian", False, lambda d: smf.ols("y ~ site + x1 - 1", d)),
-    "wls": ("gaussian", False, lambda d: smf.wls("y ~ x1", d, weights=d.w)),
-    "frames": ("gaussian", False, lambda d: sm.OLS(d.y, exog(d))),
-    "arrays": ("gaussian", False, lambda d: sm.OLS(d.y.to_numpy(), exog(d).to_numpy())),
-    "exposure": ("poisson", False, lambda d: smf.poisson("count ~ x1", d, exposure=d.w)),
     "glm exposure and offset": (
         "poisson",
         False,
         lambda d: sm.GLM(d["count"], exog(d), F.Poisson(), exposure=d.w, offset=d.n / 9),
-    ),
-    "frequencies": (
-        "poisson",
-        False,
-        lambda d: sm.GLM(d["count"], exog(d), F.Poisson(), freq_weights=d.n),
     ),
     "gamma inverse": ("gamma", True, lambda d: smf.glm("size ~ x1", d, family=F.Gamma())),
     "gamma log": (
@@ -95,14 +82,10 @@ STATSMODELS = {
             "event ~ x1", d, family=F.Binomial(F.links.CLogLog()), offset=np.sin(d.x2) / 3
         ),
     ),
-    "logit": ("bernoulli", False, lambda d: smf.logit("event ~ x1 + x2", d)),
-    "probit": ("bernoulli", None, lambda d: smf.probit("event ~ x1 + x2", d)),
     "negbin": ("negbin", False, lambda d: smf.negativebinomial("count ~ x1", d, exposure=d.w)),
     "zip": ("zip", False, lambda d: sm.ZeroInflatedPoisson(d.zeros, exog(d))),
     "hurdle": ("hurdle_poisson", False, lambda d: HurdleCountModel(d.zeros, exog(d))),
-    "beta": ("beta", False, lambda d: BetaModel.from_formula("share ~ x1", d)),
     "gee": ("poisson", False, lambda d: smf.gee("count ~ x1", "id", d, family=F.Poisson())),
-    "mixed": ("gaussian", False, lambda d: smf.mixedlm("nested ~ x1 + x2", d, groups="id")),
 }
 
 
@@ -110,13 +93,13 @@ STATSMODELS = {
 def test_statsmodels_means_are_the_models_own(d, name):
     family, flexible, make = STATSMODELS[name]
     result = make(d).fit(**({"maxiter": 200} if name == "zip" else {}))
-    own = result.fittedvalues if name in ("mixed", "gee") else result.predict()
+    own = result.fittedvalues if name == "gee" else result.predict()
     evidence = evidence_of(result, d, time="t")
     assert (evidence.family, evidence.convergence.converged) == (family, True)
     assert flexible in (None, evidence.flexible)
     np.testing.assert_allclose(means(evidence), own, rtol=1e-7)
     np.testing.assert_array_equal(evidence.table.series(evidence.y, "y"), result.model.endog)
-    assert set(evidence.covariates) <= {"x1", "x2", "site"}
+    assert set(evidence.covariates) <= {"x1", "x2"}
     assert diagnose(result, d, time="t").reg.verdict != "not_assessed"
 
 
@@ -145,7 +128,7 @@ def test_weights_set_each_rows_spread(d):
 
 
 @pytest.mark.parametrize("labels", ["unique", "repeated"])
-@pytest.mark.parametrize("way", ["formula", "frames", "arrays", "mixed"])
+@pytest.mark.parametrize("way", ["formula", "frames", "arrays", "mixed", "gee"])
 def test_dropped_rows_stay_lined_up(d, labels, way):
     d = d if labels == "unique" else d.set_axis(np.arange(len(d)) % 7)
     d.iloc[[3, 50], 0] = np.nan
@@ -154,6 +137,7 @@ def test_dropped_rows_stay_lined_up(d, labels, way):
         "frames": lambda: sm.OLS(d.y, exog(d), missing="drop"),
         "arrays": lambda: sm.OLS(d.y.to_numpy(), exog(d).to_numpy(), missing="drop"),
         "mixed": lambda: smf.mixedlm("y ~ x1 + x2", d, groups="id", missing="drop"),
+        "gee": lambda: smf.gee("y ~ x1 + x2", "id", d, missing="drop"),
     }[way]().fit()
     evidence = evidence_of(result, d.copy(), time="t")
     table = evidence.table
@@ -290,10 +274,11 @@ def test_an_array_is_taken_as_the_mean(d, family):
     np.testing.assert_allclose(means(evidence), mean)
 
 
-def test_an_array_finds_the_columns_that_made_it(d):
-    mean = np.sin(d.x1) + (d.site == "b")
-    cluttered = d.assign(fitted=mean, residual=d.y - mean, logged=np.exp(d.y), gappy=d.x1[:9])
-    assert evidence_of(mean.to_numpy(), cluttered, y="y").covariates == ["x1", "site"]
+def test_an_array_alone_is_its_own_covariate(d):
+    """The outcome's numerator goes with the predictions, and must not be taken for an input."""
+    mean, cluttered = np.sin(d.x1) + (d.site == "b"), d.assign(numerator=d.y * d.w)
+    assert evidence_of(mean.to_numpy(), cluttered, y="y").covariates == ["the prediction"]
+    assert "covariates=" in diagnose(mean, cluttered, y="y").notes[0].text
     assert evidence_of(mean, d, y="y", covariates=["x2"]).covariates == ["x2"]
 
 
@@ -312,7 +297,6 @@ def test_draws_in_any_layout(d, rng):
         (lambda d: diagnose(smf.ols("y ~ x1", d)), r"\.fit\(\)"),
         (lambda d: diagnose(smf.mnlogit("n ~ x1", d).fit(disp=0)), "MNLogit"),
         (lambda d: diagnose(smf.ols("y ~ x1", d).fit(), d, y="size"), "not the outcome"),
-        (lambda d: diagnose(smf.glm("size ~ x1", d, family=F.Tweedie()).fit()), "family="),
         (lambda d: diagnose(LinearSVC().fit(d[X], d.event), d, y="event"), "predict_proba"),
         (lambda d: diagnose(LinearRegression().fit(d[X].values, d.y), d, y="y"), "covariates="),
         (lambda d: diagnose(LogisticRegression().fit(d[X], d.event), d, y="n"), r"knows \[0, 1\]"),
@@ -330,4 +314,5 @@ def test_what_cannot_be_diagnosed_says_why(d, call, message):
 def test_no_library_is_imported_until_a_model_needs_it():
     script = "import sys; from gdpar import diagnose; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"sklearn", "bambi", "pymc", "torch", "statsmodels.api"} & set(loaded)
+    libraries = "sklearn bambi pymc torch statsmodels.api lightgbm xgboost lifelines pyfixest glum"
+    assert not {*libraries.split(), "linearmodels"} & set(loaded)

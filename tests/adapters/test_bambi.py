@@ -71,3 +71,28 @@ def test_chains_that_disagree_give_no_pass(data, rng):
     assert (report.verdict, report.convergence.converged) == ("not_assessed", False)
     with pytest.raises(InputError, match=r"\(model, idata\)"):
         diagnose(model, data)
+
+
+def test_a_fixed_parameter_needs_no_draws(data, rng):
+    model = bambi.Model("y ~ x1", data, priors={"sigma": 1.5})
+    idata = draws_near(rng, Intercept=0.8, x1=1)
+    evidence = account_of((model, idata), Request(None)).reduced()[0]
+    np.testing.assert_allclose(np.exp(evidence.params["sigma"]), 1.5)
+
+
+def test_every_grouping_is_kept(data, rng):
+    data = data.assign(id=[f"p{k % 40}" for k in data.t], item=rng.integers(0, 12, len(data)))
+    data["y"] += np.tile(rng.normal(0, 0.6, 40), 10) + rng.normal(size=12)[data.item]
+    model = bambi.Model("y ~ x1 + x2 + (1 | id) + (1 | C(item)) + (1 | site:id)", data)
+    idata = model.fit(100, 200, chains=2, cores=1, inference_method="nutpie", random_seed=1)
+    evidence = account_of((model, idata), Request(data, time="t")).reduced()[0]
+    sizes = {own.name: own.size for own in evidence.groupings}
+    assert sizes == {"id": 40, "item": 12, "site:id": data.groupby(["site", "id"]).ngroups}
+    assert (evidence.covariates, len(evidence.table.unit)) == (["x1", "x2"], 40)
+
+
+def test_a_censored_outcome_is_sent_to_a_model_that_keeps_the_censoring(data, rng):
+    data = data.assign(status=np.where(data.t % 4, "none", "right"))
+    model = bambi.Model("censored(y, status) ~ x1", data)
+    with pytest.raises(InputError, match=r"event\(seen\) ~ x1"):
+        diagnose((model, draws_near(rng, Intercept=0.8, x1=1, sigma=1)))

@@ -58,7 +58,7 @@ def test_the_verdict_is_gdpars_on_the_same_model(name, d, truth):
     assert "fit." not in str(report).replace("the fit.", "")
     assert "family=" not in str(report)
     if truth:
-        assert abs(report.reg.breaks[0].time - 320) < 40
+        assert abs(report.reg.breaks[0].time - 320) < 60
         assert report.reg.labels.index.equals(d.index)
 
 

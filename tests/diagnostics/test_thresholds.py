@@ -9,7 +9,7 @@ import pytest
 from judging import SCENARIOS, fit_case
 from scenarios import Case, after, frame, gaussian_case, mean, noise
 
-from gdpar import Plan
+from gdpar import Plan, diagnose
 from gdpar.diagnostics import thresholds
 from gdpar.diagnostics.thresholds import Band, plan_hash
 
@@ -20,11 +20,13 @@ ALWAYS = Band(-1e6, -1e6 + 1)
 class Need:
     without: Any
     make: Any
+    """Of a case, or of a report."""
     expected: Any
     """The first letters of the three verdicts, with "." for any, or a function of the report."""
 
     def holds(self, seed):
-        report = fit_case(self.make(np.random.default_rng(seed)), 0).report
+        made = self.make(np.random.default_rng(seed))
+        report = fit_case(made, 0).report if isinstance(made, Case) else made
         if callable(self.expected):
             return self.expected(report)
         found = (condition.verdict[0] for condition in report.conditions.values())
@@ -59,6 +61,12 @@ def wide(rng):
 def two_wild_rows(rng, d):
     d.loc[:1, "x1"] = 3.5
     return 12.0 * (d.index < 2)
+
+
+def noisy_predictions(rng):
+    """As unbiased, and as noisy, as the mean of eight neighbours."""
+    d = frame(rng, 2000)
+    return diagnose(mean(d) + noise(rng, d) / 8**0.5, d.assign(y=mean(d) + noise(rng, d)), y="y")
 
 
 def breaks(count):
@@ -123,6 +131,7 @@ NEEDS = {
     "FEWEST_CYCLES": Need(
         1, series(lambda rng: 3 * np.sin(np.arange(400) / 22) + rng.normal(size=400)), ".f."
     ),
+    "SLOPE_MISS": Need(ALWAYS, noisy_predictions, lambda report: not report.calibration.alarmed),
     "TIE": Need((1e9, 0.0), named("skew_with_unequal_variance"), "ppp"),
     "CAUTION_SIZE": Need(0.999, plus(lambda rng, d: 0.17 * after(d, 0.5), 15_000), "pcp"),
     "FEWEST": Need({"individuals": 0, "spare": 0}, plus(lambda rng, d: 0.0, 14), "nnn"),

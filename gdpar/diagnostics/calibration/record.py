@@ -14,7 +14,7 @@ from gdpar.diagnostics.verdict import not_assessed, verdict_of
 from gdpar.model.families import get_family
 from gdpar.stats.intervals import critical_value
 
-BINS = 10
+BINS, FEWEST_IN_A_BIN = 10, 20
 
 
 def calibration_of(evidence: Evidence, plan: Plan) -> tuple[Calibration, list[Note]]:
@@ -148,7 +148,7 @@ def _notes(misses: Misses, record: Calibration, plan: Plan, scale: str) -> list[
 def _trace(forecast: Forecast) -> CalibrationTrace:
     """Rows with one prediction stay in one bin."""
     table, expected = forecast.table, forecast.expected
-    bins = int(np.clip(table.total // thresholds.FEWEST["individuals"], 1, BINS))
+    bins = int(np.clip(table.total // FEWEST_IN_A_BIN, 1, BINS))
     edges = np.quantile(expected[:: 1 + len(expected) // 20_000], np.arange(1, bins) / bins)
     codes = np.searchsorted(edges, expected)
     weight = forecast.weight * (1.0 if table.mass is None else table.mass)

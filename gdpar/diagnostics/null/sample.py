@@ -114,8 +114,8 @@ class Sample:
         )
 
     def at_most(self, limit: int, seed: int) -> "Sample":
-        """Past `limit` rows, a random part, in whole levels where there are enough of them. The work
-        for each row grows with the covariates, so beyond a few the part is smaller."""
+        """Past `limit` rows, a random part, in whole levels where there are enough of them. The
+        work for each row grows with the covariates, so beyond a few the part is smaller."""
         if self.counted is not self:
             return self.counted.at_most(limit, seed)
         if len(self) <= limit:

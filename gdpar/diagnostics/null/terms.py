@@ -140,7 +140,7 @@ def mean_terms(sample: Sample, variables: list[Variable], residual: Array) -> It
     pairs = list(combinations(free, 2))
     if len(pairs) > MOST_PAIRS:
         scores = {variable.name: variable.scores(sample) for variable in free}
-        pairs.sort(key=lambda p: -_of_products(*(scores[v.name] for v in p), residual))
+        pairs.sort(key=lambda p: -_of_products(scores[p[0].name], scores[p[1].name], residual))
     for a, b in pairs[:MOST_PAIRS]:
         build = _interaction(bases[a.name], bases[b.name], a.continuous, b.continuous)
         if build(sample.take(np.arange(1))).shape[1] <= 6 * MEAN_COSINES:
