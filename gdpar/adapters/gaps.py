@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
-from gdpar.core.columns import is_missing
+from gdpar.adapters.kept_rows import few_labels
+from gdpar.core.columns import as_variable, is_factor, is_missing
 from gdpar.core.errors import InputError
 
 MISSING = "(missing)"
@@ -36,10 +36,11 @@ def without_gaps(values: pd.Series) -> list[pd.Series]:
     gaps = is_missing(values)
     if not gaps.any() or gaps.all():
         return [] if gaps.any() else [values]
-    if types.is_bool_dtype(values.dtype) or not types.is_numeric_dtype(values.dtype):
+    present = as_variable(values[~gaps], few_labels(values))
+    if is_factor(present):
         return [values.astype(object).mask(gaps, MISSING).astype("category")]
-    numbers = values.to_numpy(float, na_value=np.nan)
-    filled = np.where(gaps, np.median(numbers[~gaps]), numbers)
+    filled = np.full(len(gaps), present.median())
+    filled[~gaps] = present
     return [
         pd.Series(filled, values.index, name=values.name),
         pd.Series(gaps * 1.0, values.index, name=f"{values.name} {MISSING}"),

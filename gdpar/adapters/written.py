@@ -1,4 +1,4 @@
-"""An outside model's outcome, offset and effects, written in gdpar's formula language."""
+"""An outside model's outcome and its exposure or trials, written in gdpar's formula language."""
 
 import re
 from dataclasses import dataclass
@@ -13,7 +13,6 @@ from gdpar.core.columns import plain
 from gdpar.core.errors import InputError
 from gdpar.core.words import quoted
 from gdpar.model.families import get_family
-from gdpar.remedies.linearised import MOST_LEVELS
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,6 @@ class Written:
     size: str
     """That of the trials or the exposure, if there are any."""
     left: str
-    effects: list[str]
 
     @classmethod
     def of(cls, account: Account) -> "Written":
@@ -39,19 +37,19 @@ class Written:
         if "censored" in account.fixed and not left:
             raise InputError("gdpar cannot follow new times that are censored on the left.")
         if "censored" in account.fixed:
-            return cls(frame, y, quoted(account.outcome), "", left, [])
+            return cls(frame, y, quoted(account.outcome), "", left)
         if family.scale:
             labels = pd.Series(np.asarray(frame[account.outcome])).groupby(y).first()
             order = ", ".join(repr(plain(label)) for label in labels)
             outcome = quoted(account.outcome)
-            return cls(frame, y, outcome, "", f"{outcome} | levels({order})", [])
+            return cls(frame, y, outcome, "", f"{outcome} | levels({order})")
         size = _size(account, frame, left)
         outcome = _event(frame, y, account.outcome) or _column(frame, y, account.outcome)
         if not outcome:  # a transform, or a share or a rate that was turned into a count
             counted = bool(size and family.discrete)
             outcome = f"np.round({left} * {size})" if counted else left
         trials = f" | trials({size})" * family.has_trials
-        return cls(frame, y, outcome, size, outcome + trials, _effects(account, frame))
+        return cls(frame, y, outcome, size, outcome + trials)
 
 
 def as_gdpar_reads(formula: str) -> str:
@@ -95,16 +93,3 @@ def _size(account: Account, frame: pd.DataFrame, left: str) -> str:
             "them. Add that column."
         )
     return found
-
-
-def _effects(account: Account, frame: pd.DataFrame) -> list[str]:
-    """Too many fixed effects to follow one by one are followed as random ones."""
-    groupings, terms = account.levels.groupings, []
-    many = sum(own.size - 1 for own in groupings if own.fixed) > MOST_LEVELS
-    for own in groupings:
-        columns = [quoted(name) for name in own.name.split(":") if name in frame]
-        if own.fixed and not (many and own.size * len(groupings) > MOST_LEVELS):
-            terms += [":".join(f"C({name})" for name in columns)] * bool(columns)
-        elif columns:
-            terms.append(f"(1 | {':'.join(columns)})")
-    return terms

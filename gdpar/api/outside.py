@@ -90,8 +90,8 @@ def monitor(
     It takes the arguments of `diagnose`. The chance of ever raising a false alarm is at most
     `alpha`, which is the plan's by default.
     """
-    from gdpar.adapters.baseline import Baseline
     from gdpar.api.monitor import Monitor
+    from gdpar.remedies.baseline import Baseline
 
     plan = checked_plan(plan, seed)
     account, evidence, report = _judged(model, Request.of(data, seed=seed, **arguments), plan)

@@ -79,7 +79,7 @@ def assert_same(first, second):
     np.testing.assert_allclose(*pvalues, rtol=5e-3, atol=1e-9)
 
 
-@through("array", "statsmodels")
+@through("statsmodels")
 def test_gaps_drop_a_row_once_and_are_counted(report, broken):
     frame = broken.assign(id=broken.t % 50, w=1 + broken.x2, unused=np.nan)
     for row, names in {1: ["y", "x1"], 2: ["site"], 3: ["t"], 4: ["id"], 5: ["w"]}.items():
@@ -90,6 +90,14 @@ def test_gaps_drop_a_row_once_and_are_counted(report, broken):
     assert sum(found["rows"]["gaps"].values()) == 6
     assert {"y", "x1", "site", "t", "id"} <= found["rows"]["gaps"].keys()
     assert found["reg"]["breaks"][0]["time"] == 250
+
+
+def test_an_arrays_row_is_dropped_for_a_gap_unless_that_is_in_a_covariate(broken):
+    frame = broken.assign(means=0.5)
+    for row, name in enumerate(["y", "t", "means", "site", "x1"]):
+        frame.loc[row, name] = np.nan
+    rows = diagnose(frame.means, frame, y="y", time="t", covariates=["x1", "site"]).rows
+    assert (rows.used, rows.dropped) == (397, 3)
 
 
 def test_results_stay_on_the_users_index(data):
@@ -407,7 +415,7 @@ def test_markup_stays_text(broken):
     frame.loc[0, name] = np.nan
     for report in (
         gdpar(f"y ~ `{name}` + x2", frame, time="t").report,
-        diagnose(frame[name].fillna(0), frame, y="y", time="t", covariates=[name]),
+        diagnose(frame.x2, frame, y=name, time="t", covariates=["x2"]),
     ):
         assert "<b>$x^$ \\x1b[31m*z*" in str(report)
         assert "<b>$" not in report.to_html()

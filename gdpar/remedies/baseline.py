@@ -26,6 +26,7 @@ from gdpar.estimation.fitted import Fitted, estimate
 from gdpar.estimation.spec import Spec
 from gdpar.model.families import get_family
 from gdpar.remedies.innovations import MOST_SLOPES
+from gdpar.remedies.linearised import MOST_LEVELS
 
 EDGE = 1e-4  # how near to the end of its range a prediction is taken to come
 ROWS_PER_TERM = 20
@@ -42,11 +43,12 @@ class Baseline:
         written, family = Written.of(account), get_family(account.family)
         spec = Spec((), (family.title,), plan=plan, seed=seed, errors="model")
         exposure = [f"offset(np.log({written.size}))"] * (account.offset is not None)
+        effects = _effects(account, written.frame)
         # A mean does not place an ordered or a censored outcome, so there any such terms must do.
         parametric = bool(family.scale or "censored" in account.fixed)
         for right in _own_terms(account, evidence):
             try:
-                fitted = _fitted(account, written, spec, [right, *exposure, *written.effects])
+                fitted = _fitted(account, written, spec, [right, *exposure, *effects])
             except GdparError:
                 continue
             if parametric or _spans(fitted, evidence):
@@ -56,7 +58,7 @@ class Baseline:
         own = account.outside.expected
         means = account.mean if own is None else own
         written = replace(written, frame=written.frame.assign(**{PREDICTION: means}))
-        terms = [_offset(account, written, means), *_watched(account, written), *written.effects]
+        terms = [_offset(account, written, means), *_watched(account, written), *effects]
         predict = account.recipe.predict
         if predict is None or not written.size:
             return cls(_fitted(account, written, spec, terms), predict)
@@ -141,4 +143,17 @@ def _watched(account: Account, written: Written) -> list[str]:
         if room and regressors.independent(wider).all():
             x = wider
             terms.append(f"C({quoted(name)})" if is_factor(known[name]) else quoted(name))
+    return terms
+
+
+def _effects(account: Account, frame: pd.DataFrame) -> list[str]:
+    """Too many fixed effects to follow one by one are followed as random ones."""
+    groupings, terms = account.levels.groupings, []
+    many = sum(own.size - 1 for own in groupings if own.fixed) > MOST_LEVELS
+    for own in groupings:
+        columns = [quoted(name) for name in own.name.split(":") if name in frame]
+        if own.fixed and not (many and own.size * len(groupings) > MOST_LEVELS):
+            terms += [":".join(f"C({name})" for name in columns)] * bool(columns)
+        elif columns:
+            terms.append(f"(1 | {':'.join(columns)})")
     return terms
