@@ -88,6 +88,9 @@ def demo(html: Path | None) -> None:
     help="gaussian (the default), student_t, gamma, bernoulli, poisson, negbin, ...",
 )
 @click.option("--time", metavar="COLUMN", help="Orders the rows. REG needs it.")
+@click.option(
+    "--no-time", is_flag=True, help="The rows were collected at once: REG does not apply."
+)
 @click.option("--unit", metavar="COLUMN", help="Names the individual, where rows repeat.")
 @click.option("--group", metavar="COLUMN", help="One reference and panel for each level.")
 @click.option(
@@ -115,6 +118,7 @@ def demo(html: Path | None) -> None:
     type=click.Choice(["ignore", "keep"]),
     help="Whether labels such as Male and male are one, if both occur.",
 )
+@click.option("--improve", is_flag=True, help="Apply the fixes that predict held-out rows better.")
 @as_json
 @html
 @click.option("--save", type=TARGET, metavar="OUT", help="Also save the fit with its report.")
@@ -127,6 +131,8 @@ def check(
     date_format: str | None,
     encoding: str,
     label_case: str | None,
+    no_time: bool,
+    improve: bool,
     as_json: bool,
     html: Path | None,
     save: Path | None,
@@ -144,6 +150,8 @@ def check(
     roles = [model[role] for role in ("time", "unit", "group", "weights") if model[role]]
     if date_format and not model["time"]:
         raise click.UsageError("--date-format describes the column given by --time.")
+    if no_time and model["time"]:
+        raise click.UsageError("Give --time or --no-time, not both.")
     wanted = {*names_in(" + ".join(formula)), *roles}
     frame, lines = read_file(file, wanted, sheet, decimal, encoding)
     settle_case(frame, wanted - {model["time"]}, label_case)
@@ -151,7 +159,9 @@ def check(
     try:
         if date_format:
             frame[model["time"]] = dates_in_format(column(frame, model["time"]), date_format)
+        model["time"] = False if no_time else model["time"]
         fit = gdpar(formula, frame, **model)
+        fit = fit.improve() if improve else fit
     except InputError as error:
         raise InputError(_on_lines(str(error), lines)) from None
     _present(fit, as_json, html)

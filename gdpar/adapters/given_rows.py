@@ -68,7 +68,7 @@ class GivenRows:
             frame.drop(columns=[v.name for v in used.values()], errors="ignore").assign(**used),
             list(used),
             categorical=[str(v.name) for v in levelled],
-            time=request.time if request.time is None else aligned(frame, request.time, "time"),
+            time=aligned(frame, request.time, "time") if request.timed else request.time,
             unit=request.unit if request.unit is None else aligned(frame, request.unit, "unit"),
             weights=request.weights,
             weight_kind=kind_of_weights(
@@ -137,7 +137,8 @@ def frame_of(request: Request) -> pd.DataFrame:
 def other_columns(request: Request) -> list[Any]:
     """The columns of the data to which the user has given no role."""
     frame = frame_of(request)
-    roles = [request.y, request.time, request.unit, request.weights, request.exposure]
+    roles = [request.y, request.unit, request.weights, request.exposure]
+    roles += [request.time] * request.timed
     given = [aligned(frame, role, "") for role in (*roles, request.trials) if role is not None]
     taken = {values.name for values in given}
     return [name for name in frame.columns[~frame.columns.duplicated(False)] if name not in taken]

@@ -37,6 +37,10 @@ class Request:
         if not isinstance(self.held_out, bool | np.bool_):
             raise InputError("held_out must be True or False. Pass the rows themselves as data.")
 
+    @property
+    def timed(self) -> bool:
+        return self.time is not None and self.time is not False
+
     @classmethod
     def of(cls, data: Any, **arguments: Any) -> "Request":
         return cls(None if data is None else frame_from(data), **arguments)

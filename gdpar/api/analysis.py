@@ -19,6 +19,7 @@ from gdpar.estimation.curves import curves
 from gdpar.estimation.fitted import Fitted, estimate
 from gdpar.estimation.notes import fit_notes
 from gdpar.estimation.spec import Spec
+from gdpar.remedies.fixes import with_fixes
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,12 @@ class GroupAnalysis:
     def _divides(self) -> bool:
         group = self.joint.fitted.table.group
         return bool(group and group.within)
+
+    def with_label(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """New rows, as members of this group."""
+        group = self.joint.fitted.table.group
+        assert group is not None
+        return frame.assign(**{group.name: self.label})
 
     @property
     def report(self) -> Report:
@@ -79,16 +86,14 @@ def report_on(fitted: Fitted, exploratory: bool = False) -> Report:
     with one_thread():
         evidence = [outcome.evidence() for outcome in fitted.outcomes]
         panel = run_battery(evidence, spec.plan, spec.seed, spec.n_jobs)
+        notes = [*fit_notes(fitted), *with_fixes(panel.notes, fitted)]
     checks = [outcome.identifiability for outcome in fitted.outcomes]
     first = fitted.outcomes[0]
     if panel.reference is not None:  # the battery saw a network's out-of-fold means, not its own
         panel = panel.but(reference=float(first.estimates.references(first.problem, "mu")[0][0]))
     model, family = "; ".join(spec.formulas), ", ".join(spec.families)
     return Report.of(
-        panel.but(
-            curves=curves(fitted) if panel.convergence.converged else [],
-            notes=[*fit_notes(fitted), *panel.notes],
-        ),
+        panel.but(curves=curves(fitted) if panel.convergence.converged else [], notes=notes),
         identifiability=max(checks, key=lambda check: check.verdict == Verdict.CAUTION),
         provenance=describe(fitted.table, model, family, spec.path, spec.seed),
         exploratory=exploratory,

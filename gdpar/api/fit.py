@@ -11,17 +11,20 @@ import numpy as np
 import pandas as pd
 
 from gdpar.api.analysis import Analysis, GroupAnalysis, analyse, report_on
-from gdpar.api.refit import Part, Refit, refit, remedy
+from gdpar.api.refit import Refit
+from gdpar.api.refitted import Part
 from gdpar.api.report import Report
-from gdpar.core.errors import InputError, unknown
 from gdpar.core.plan import Plan, checked_plan
+from gdpar.core.records import Note
 from gdpar.core.settings import Settings
 from gdpar.core.table import WeightKind, as_frame
 from gdpar.core.threads import one_thread
 from gdpar.estimation import figures, tables
-from gdpar.estimation.predict import Limits, predict
+from gdpar.estimation.predict import Interval, Mean, limits_of, predict
 from gdpar.estimation.random_effects import random_groupings, variance_components
 from gdpar.estimation.spec import Spec
+from gdpar.remedies.improvement import improved, improvement_in_words
+from gdpar.remedies.trials import table_for
 from gdpar.render.summary import summary_text
 
 if TYPE_CHECKING:
@@ -31,9 +34,6 @@ if TYPE_CHECKING:
     from gdpar.api.monitor import Monitor
     from gdpar.remedies.conformal import HeldOutScores
     from gdpar.remedies.contrast import ThinnedContrast
-
-Interval = Literal["confidence", "prediction", "conformal"]
-Mean = Literal["typical", "population", "both"]
 
 
 def gdpar(
@@ -61,7 +61,8 @@ def gdpar(
         data: A pandas or Polars frame, or an Arrow table. It is never changed.
         family: The outcome's distribution; with several outcomes, one name or one for each.
         path: "vcm" (splines), "bayes" (PyMC) or "hyper" (torch).
-        time: The column that orders the rows. Without it REG is not assessed.
+        time: The column that orders the rows. Without it REG is not assessed. False says that the
+            rows were collected at once, so that REG does not apply.
         unit: The column that names the individual, where individuals have several rows.
         group: A column, or labels aligned with the rows: one reference and panel for each.
         weights: A column, or numbers aligned with the rows.
@@ -82,14 +83,17 @@ def gdpar(
 
 
 def load(path: str | PathLike[str]) -> Any:
-    """Reopen the `Fit` or `Monitor` that its `save` wrote. No code in the file is ever run."""
+    """Reopen the `Fit`, `Refit` or `Monitor` that was saved. No code in the file is ever run."""
     from gdpar import storage
     from gdpar.api.monitor import Monitor
 
-    fitted, contents = storage.load(path)
-    if contents.watch is not None:
-        return Monitor(fitted, contents.panel, contents.watch)
-    return Fit(Analysis(fitted, Report.of(contents.panel), contents.timings))
+    saved, fits = storage.load(path)
+    if isinstance(saved, storage.Contents) and saved.watch is not None:
+        return Monitor(fits[0], saved.panel, saved.watch)
+    found = [Analysis(fit, Report.of(own.panel), own.timings) for fit, own in zip(fits, saved.fits)]
+    return (
+        Fit(*found) if isinstance(saved, storage.Contents) else Refit.loaded(saved, found, _as_fits)
+    )
 
 
 def compare(fit_a: "Fit", fit_b: "Fit", folds: int = 5) -> "Comparison":
@@ -112,6 +116,14 @@ class Fit:
     def _analysis(self) -> Analysis:
         """With the present report, which the user may have replaced by an overridden one."""
         return Analysis(self._fitted, self.report, self.timings)
+
+    @property
+    def formula(self) -> str | list[str]:
+        return self._fitted.spec.formula
+
+    @property
+    def family(self) -> str | list[str]:
+        return self._fitted.spec.family
 
     @cached_property
     def theta_ref(self) -> pd.DataFrame:
@@ -168,7 +180,7 @@ class Fit:
     def aic(self) -> float:
         """It counts a smooth's effective degrees of freedom, each constant, and each variance."""
         with one_thread():
-            return 2 * sum(map(figures.parameter_count, self._fitted.outcomes)) - 2 * self.loglik
+            return sum(map(figures.aic, self._fitted.outcomes))
 
     @cached_property
     def constants(self) -> dict[str, float]:
@@ -214,28 +226,26 @@ class Fit:
         With `unit=`, `mean` chooses between a typical unit's, whose effect is zero, and the mean
         over the population of units. The name of the columns says which.
         """
-        if not 0 < level < 1:
-            raise InputError(f"level must lie between 0 and 1, not {level!r}.")
-        kinds: dict[str | None, Limits | None] = {
-            None: None,
-            "confidence": lambda _, prediction, population: prediction.confidence(
-                level, population
-            ),
-            "prediction": lambda _, prediction, __: prediction.prediction(level),
-            "conformal": lambda k, prediction, _: self._conformal[k].limits(prediction, level),
-        }
-        if interval not in kinds:
-            raise unknown("interval", interval, kinds)
+        limits = limits_of(interval, level, lambda k, own, _: self._conformal[k].limits(own, level))
         with one_thread():
-            return predict(self._fitted, new, kinds[interval], mean, interval == "confidence")
+            return predict(self._fitted, new, limits, mean, interval == "confidence")
+
+    def improve(self) -> "Fit":
+        """This model with those of the notes' fixes that make it predict held-out rows better. The
+        result is exploratory, and its first note gives the new call."""
+        fitted = self._analysis.fitted
+        spec, gain = improved([fitted])
+        better = analyse(spec, table_for(spec, fitted.table), exploratory=True)
+        note = Note(kind="improved", text=improvement_in_words(spec, gain))
+        return Fit(replace(better, report=better.report.but(notes=[note, *better.report.notes])))
 
     def remedy(self, subgroup: Literal["apart", "drop"] = "apart") -> "Refit[Fit]":
-        """Refit as the panel recommends, and diagnose again.
+        """Refit as the panel recommends, until it clears or no step helps.
 
         Args:
             subgroup: Whether a foreign subgroup gets a reference of its own, or is left out.
         """
-        return _with_fits(remedy(self._analysis, subgroup))
+        return Refit.undivided(self._analysis, _as_fits).remedy(subgroup)
 
     def refit(self, by: Any, share: bool = True) -> "Refit[Fit]":
         """Refit with a reference for each of your own labels, and diagnose again.
@@ -244,7 +254,7 @@ class Fit:
             by: A column of the data, or labels aligned with its rows.
             share: Whether the labels share Delta. If not, each gets a fit of its own.
         """
-        return _with_fits(refit(self._analysis, by, share))
+        return Refit.by(self._analysis, by, share, _as_fits)
 
     def rerun(self, plan: Plan) -> Report:
         """The battery again under another plan, which marks the report as exploratory."""
@@ -294,7 +304,7 @@ class Fit:
         """Write the fit and its report to one file, which `gdpar.load` reopens."""
         from gdpar import storage
 
-        storage.save(path, self._fitted, self.report, self.timings)
+        storage.write(path, storage.contents_of(self._fitted, self.report, self.timings))
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what was worked out on demand, some of which holds the user's frame."""
@@ -316,7 +326,7 @@ class GroupFit(Fit):
         super().__init__(replace(part.joint, report=part.report))
         table = self._fitted.table
         assert table.group is not None
-        self.joint, self._part, self._column = joint, part, table.group.name
+        self.joint, self._part = joint, part
         self._rows = np.isin(table.group.codes[table.user_order()[0]], part.codes)
 
     @property
@@ -348,18 +358,15 @@ class GroupFit(Fit):
         level: float = 0.95,
         mean: Mean = "typical",
     ) -> pd.DataFrame:
-        return self.joint.predict(
-            as_frame(new).assign(**{self._column: self._part.label}), interval, level, mean
-        )
+        return self.joint.predict(self._part.with_label(as_frame(new)), interval, level, mean)
 
     def save(self, path: Any) -> None:
         self.joint.save(path)
 
 
-def _with_fits(result: Refit[Part]) -> Refit[Fit]:
+def _as_fits(parts: dict[Any, Part]) -> dict[Any, Fit]:
     whole = cache(Fit)  # labels that share an analysis share one joint fit
-    fits = {
+    return {
         label: GroupFit(whole(part.joint), part) if isinstance(part, GroupAnalysis) else whole(part)
-        for label, part in result.fits.items()
+        for label, part in parts.items()
     }
-    return Refit(result.summary, result.before_after, fits, result.report, result.labels)

@@ -10,16 +10,18 @@ import numpy as np
 import pandas as pd
 from scipy.stats import false_discovery_control
 
-from gdpar.api.fit import gdpar
+from gdpar.api.fit import Fit, gdpar
 from gdpar.api.report import Report
 from gdpar.core.errors import GdparError, InputError, unknown
 from gdpar.core.plan import checked_plan
 from gdpar.core.records import CONDITIONS
 from gdpar.core.table import as_frame, column
+from gdpar.estimation import tables
 from gdpar.estimation.spec import Spec
 from gdpar.paths import get_path
 
-COLUMNS = ["verdict", *CONDITIONS, "pvalue", "reference", "rows", "error", "report"]
+INTERVAL = ["se", "lower", "upper"]
+COLUMNS = ["verdict", *CONDITIONS, "pvalue", "reference", *INTERVAL, "rows", "error", "report"]
 ROLES = ("time", "unit", "group", "weights")
 
 _Line = tuple[tuple[Any, ...], dict[str, Any]]
@@ -46,7 +48,7 @@ def gdpar_many(
 
     Returns:
         A row for each key, with its verdicts, `pvalue`, `qvalue`, `discovery`, and either its
-        `report` or the `error` that stopped it.
+        estimates and `report` or the `error` that stopped it.
     """
     if not 0 < fdr < 1:
         raise InputError(f"fdr must lie between 0 and 1, not {fdr!r}.")
@@ -59,7 +61,9 @@ def gdpar_many(
     if not lines:
         raise InputError("The data has no rows.")
     index = pd.MultiIndex.from_tuples([key for key, _ in lines], names=keys)
-    table = pd.DataFrame([values for _, values in lines], index, COLUMNS).sort_index()
+    further = dict.fromkeys(name for _, values in lines for name in values if name not in COLUMNS)
+    table = pd.DataFrame([values for _, values in lines], index, [*COLUMNS, *sorted(further)])
+    table = table.sort_index()
     tested = table["pvalue"].notna()
     qvalue = np.full(len(table), np.nan)
     qvalue[tested] = false_discovery_control(table["pvalue"][tested].to_numpy(float))
@@ -79,7 +83,7 @@ def _check(
     checked_plan(given["plan"], given["seed"])
     get_path(given["path"])
     spec = Spec.of(formula, given["family"], given["path"], given["options"], n_jobs=n_jobs or 1)
-    roles = [given[role] for role in ROLES if given[role] is not None]
+    roles = [given[role] for role in ROLES if given[role] is not None and given[role] is not False]
     if not keys or any(np.ndim(name) for name in (*keys, *roles)):
         raise InputError(f"In gdpar_many, by, {', '.join(ROLES)} must be names of columns.")
     for name in (*keys, *roles, *spec.variables(frame.columns).names):
@@ -117,7 +121,8 @@ def _line(formula: Any, arguments: dict[str, Any], key: tuple[Any, ...], rows: A
     try:
         if any(pd.isna(part) for part in key):
             raise InputError("These rows have no key.")
-        report = gdpar(formula, rows, **arguments).report
+        fit = gdpar(formula, rows, **arguments)
+        report, estimates = fit.report, _estimates(fit)
     except Exception as error:
         cause = str(error) if isinstance(error, GdparError) else repr(error)
         return key, {"verdict": "error", "rows": len(rows), "error": cause}
@@ -128,7 +133,19 @@ def _line(formula: Any, arguments: dict[str, Any], key: tuple[Any, ...], rows: A
         "reference": report.reference,
         "rows": report.rows.used,
         "report": report,
+        **estimates,
     }
+
+
+def _estimates(fit: Fit) -> dict[str, float]:
+    """The interval of the one reference, and each coefficient but those of absorbed levels."""
+    if not fit.report.convergence.converged:
+        return {}
+    coef = tables.coef(fit._fitted, absorbed=False)
+    found = {} if fit.report.reference is None else dict(fit.theta_ref[INTERVAL].iloc[0])
+    for name, values in (("coef", coef.estimate), ("se", coef.se)):
+        found |= {f"{name}[{term}]": value for term, value in values.items()}
+    return found
 
 
 def _pvalue(report: Report) -> float:

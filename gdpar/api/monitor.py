@@ -42,15 +42,21 @@ class Monitor:
 
     @classmethod
     def of(
-        cls, fitted: Fitted, panel: Panel, alpha: float | None, predict: Predict | None = None
+        cls,
+        fitted: Fitted,
+        panel: Panel,
+        alpha: float | None,
+        predict: Predict | None = None,
+        cuts: tuple[Any, ...] = (),
     ) -> "Monitor":
+        """`cuts` are the breaks that a remedy has dealt with."""
         alpha = fitted.spec.plan.alpha if alpha is None else alpha
         if not isinstance(alpha, float) or not 0 < alpha < 1:
             raise InputError(f"alpha must lie between 0 and 1, not {alpha!r}.")
         if not all(outcome.estimates.convergence.converged for outcome in fitted.outcomes):
             raise InputError("The fit did not converge, so there is no baseline to monitor.")
         each, rng = fitted.of_individuals(MOST_ROWS), np.random.default_rng([fitted.spec.seed, 0])
-        latest = Latest.of(each.table, panel)
+        latest = Latest.of(each.table, panel, cuts)
         order = _in_time(each.table, np.arange(len(each.table)), rng)
         rows = order[latest.rows[order]][-MOST_ROWS:]
         # A short last regime may be one more swing of a level that never settles.
@@ -58,7 +64,7 @@ class Monitor:
         unsettled |= latest.since is not None and len(rows) < FEWEST["individuals"]
         with one_thread():
             watch = Watch.of(each, rows, alpha, unsettled, rng)
-        if latest.since is not None:
+        if latest.since is not None and panel.reg.alarmed:
             since = words.label(latest.since)
             warnings.warn(
                 f"REG fails, so the baseline is the latest regime, from {since}.", stacklevel=3
@@ -88,7 +94,7 @@ class Monitor:
         if PREDICTION in variables.names:
             frame = frame.assign(**{PREDICTION: self._predicted(frame, variables, predictions)})
         time = known.time.name if known.time else None
-        table = conform(self._fitted, frame, variables, time, skip_unseen=True, counted=True)
+        table = conform(self._fitted.table, frame, variables, time, skip_unseen=True, counted=True)
         rng = np.random.default_rng([self._fitted.spec.seed, watch.batches + 1])
         drawn = table.individuals(MOST_ROWS)[0]
         skipped = len(frame) - len(table)
@@ -111,7 +117,7 @@ class Monitor:
             )
         # The model may refuse the rows that would be skipped anyway.
         others = replace(variables, names=[name for name in variables.names if name != PREDICTION])
-        rows = np.sort(conform(self._fitted, frame, others, skip_unseen=True).position)
+        rows = np.sort(conform(self._fitted.table, frame, others, skip_unseen=True).position)
         means = np.full(len(frame), np.nan)
         means[rows] = self._predict(frame.iloc[rows]) if len(rows) else ()
         return means
@@ -148,7 +154,7 @@ class Monitor:
         """Write the monitor and its fit to one file. `gdpar.load` reopens it, ready to go on."""
         from gdpar import storage
 
-        storage.save(path, self._fitted, self.report, {}, self._watch)
+        storage.write(path, storage.contents_of(self._fitted, self.report, {}, self._watch))
 
     def __repr__(self) -> str:
         return f"<Monitor at alpha {self.alpha:g}. {self.state}>"

@@ -46,7 +46,8 @@ def diagnose(
             draws. It is never changed.
         data: The rows that the model was fitted on. Some libraries keep their own.
         y: The outcome, as a column or values, where the model does not keep it.
-        time: The column that orders the rows. Without it REG is not assessed.
+        time: The column that orders the rows. Without it REG is not assessed. False says that the
+            rows were collected at once.
         unit: The column that names the individual. A mixed model's groups by default.
         family: The outcome's distribution, where the model does not say or gdpar lacks it.
         plan: The battery's settings.

@@ -1,198 +1,181 @@
-"""Refits with a reference for each population, and the `Refit` that holds them."""
+"""The `Refit`: a whole model with a reference for each population."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
-import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 
 from gdpar.api.analysis import Analysis, GroupAnalysis, analyse
+from gdpar.api.refitted import AS_ONE, WHOLE, Part, Refitted, joint_of, pooled_references
+from gdpar.api.remedy import from_the_panel, outcome_of, remedied
 from gdpar.api.report import Report
-from gdpar.core import words
-from gdpar.core.errors import InputError, unknown
-from gdpar.core.records import Panel
-from gdpar.core.table import Coded, Table
-from gdpar.diagnostics.battery import over_groups
-from gdpar.diagnostics.reg.record import unsupported
-from gdpar.estimation import tables
-from gdpar.estimation.spec import Spec
-from gdpar.remedies.course import with_course
-from gdpar.remedies.division import crossed, found_labels, given_labels, recommend, to_remedy
+from gdpar.api.routing import predict_by_population
+from gdpar.core.threads import one_thread
+from gdpar.estimation.fitted import estimate
+from gdpar.estimation.predict import Interval, Mean
+from gdpar.remedies.division import given_labels
+from gdpar.remedies.improvement import improved, improvement_in_words
+from gdpar.remedies.partition import Partition
+from gdpar.remedies.trials import table_for
 from gdpar.render.refit import refit_text
 
-ROWS_PER_COEFFICIENT = 5
-FEWEST_ROWS = 20
-POOLED, OWN = "at the covariates of all rows", "at their own covariates"
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-Part = Analysis | GroupAnalysis
-# What each label maps to: a `Part` here, which `Fit` replaces with a fit for the user.
+    from gdpar.api.monitor import Monitor
+    from gdpar.storage.schema import SavedRefit
+
 FitT = TypeVar("FitT")
+Wrap = Callable[[dict[Any, Part]], dict[Any, FitT]]
+"""Makes a `Fit` of each part. That class builds on this one, so it passes the function in."""
 
 
-@dataclass(frozen=True, repr=False)
 class Refit(Generic[FitT]):
     """Printing it shows what was done, the references before and after, and the fresh panel."""
 
-    summary: str
-    before_after: pd.DataFrame
-    """The mean's reference for all rows, then for each population, with what each describes."""
-    fits: dict[Any, FitT]
-    """By label. Empty where there was nothing to remedy."""
-    report: Report
-    labels: pd.Series | None = None
-    """Each row's label, on the user's index."""
+    def __init__(
+        self, refitted: Refitted, summary: str, before_after: pd.DataFrame, wrap: Wrap[FitT]
+    ) -> None:
+        self._refitted, self._wrap = refitted, wrap
+        self.summary = summary
+        self.before_after = before_after
+        """The mean's reference for all rows, then for each population, with what each describes."""
+        self.report = refitted.report
+
+    @classmethod
+    def undivided(cls, fit: Analysis, wrap: Wrap[FitT]) -> "Refit[FitT]":
+        partition = Partition(fit.fitted.spec, fit.fitted.table)
+        return cls(Refitted(partition, {WHOLE: fit}, fit.report), "", pooled_references(fit), wrap)
+
+    @classmethod
+    def by(cls, fit: Analysis, by: Any, share: bool, wrap: Wrap[FitT]) -> "Refit[FitT]":
+        labels = given_labels(by, fit.fitted.table)
+        partition = Partition(fit.fitted.spec, fit.fitted.table, labels, share, labels)
+        return cls.undivided(fit, wrap)._after(Refitted.of(partition, fit))
+
+    def _after(self, refitted: Refitted, steps: str = "", outcome: str = "") -> "Refit[FitT]":
+        refitted = replace(refitted, partition=refitted.partition.with_gate())
+        pooled = self.before_after[self.before_after.describes == AS_ONE]
+        said = " ".join(filter(None, (steps, refitted.account, outcome)))
+        return Refit(refitted, said, pd.concat([pooled, refitted.references()]), self._wrap)
+
+    @cached_property
+    def _fits(self) -> dict[Any, FitT]:
+        return self._wrap(self._refitted.parts)
+
+    @property
+    def fits(self) -> dict[Any, FitT]:
+        """By label. Empty where there was nothing to remedy."""
+        return self._fits if set(self.before_after.describes) != {AS_ONE} else {}
+
+    @cached_property
+    def labels(self) -> pd.Series | None:
+        """Each row's label, on the user's index."""
+        table, labels = self._refitted.partition.table, self._refitted.partition.labels
+        if labels is None:
+            return None
+        return table.series(pd.Categorical.from_codes(labels.codes, labels.labels), labels.name)
+
+    @property
+    def formula(self) -> str | list[str]:
+        return self._refitted.partition.spec.formula
+
+    @property
+    def family(self) -> str | list[str]:
+        return self._refitted.partition.spec.family
+
+    def predict(
+        self,
+        new: Any,
+        interval: Interval | None = None,
+        level: float = 0.95,
+        mean: Mean = "typical",
+    ) -> pd.DataFrame:
+        """As `Fit.predict`. A row's time gives its regime, and your own label its population. Its
+        class is unknown, so the classes are mixed by their chances at its covariates."""
+        return predict_by_population(self._refitted, self._fits, new, interval, level, mean)
+
+    def remedy(self, subgroup: Literal["apart", "drop"] = "apart") -> "Refit[FitT]":
+        """Remedy what this panel still shows."""
+        known = replace(self._refitted, report=self.report)
+        if (stage := remedied(known, subgroup)) is None:
+            alarmed = any(check.alarmed for check in self.report.checks.values())
+            why = "the alarm marks out no rows" if alarmed else "no condition raised an alarm"
+            summary = f"{self.summary} Nothing to remedy: {why}.".strip()
+            return Refit(known, summary, self.before_after, self._wrap)
+        result = self._after(
+            stage.refitted, " ".join(stage.said), outcome_of(stage.refitted.report)
+        )
+        first = known.analyses[0]
+        plain = first.fitted.table.group is None and len(first.fitted.coordinates) == 1
+        if plain and known.partition.labels is None and len(stage.conditions) == 1:
+            from_the_panel(
+                result.before_after, replace(first, report=self.report), *stage.conditions
+            )
+        return result
+
+    def improve(self) -> "Refit[FitT]":
+        """The same populations, with the fixes that make them predict held-out rows better."""
+        known = self._refitted
+        spec, gain = improved([own.fitted for own in known.analyses])
+        partition = replace(
+            known.partition, spec=spec, table=table_for(spec, known.partition.table)
+        )
+        # Another family may put the references on another scale, so the pooled one is fitted again.
+        pooled = analyse(spec, partition.table, exploratory=True)
+        summary = improvement_in_words(spec, gain)
+        return Refit.undivided(pooled, self._wrap)._after(Refitted.of(partition, pooled), summary)
+
+    def monitor(self, alpha: float | None = None) -> "Monitor":
+        """Watch arriving rows for a change from the latest regime. Classes are watched together, so
+        a change in their mix counts too."""
+        from gdpar.api.monitor import Monitor
+
+        partition = self._refitted.partition
+        if partition.labels is None:
+            return Monitor.of(self._refitted.analyses[0].fitted, self.report, alpha)
+        with one_thread():
+            fitted = estimate(partition.spec, partition.grouped(partition.given))
+        return Monitor.of(fitted, self.report, alpha, cuts=partition.cuts)
+
+    def plot(self, which: str = "overview") -> "Figure":
+        """A Matplotlib figure, as `report.plot` gives it."""
+        return self.report.plot(which)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write all its fits and reports to one file, which `gdpar.load` reopens."""
+        from gdpar import storage
+
+        known = self._refitted
+        analyses = known.analyses
+        parts = [
+            (
+                name,
+                analyses.index(joint_of(own)),
+                own.codes if isinstance(own, GroupAnalysis) else None,
+            )
+            for name, own in known.parts.items()
+        ]
+        fits = [storage.contents_of(own.fitted, own.report, own.timings) for own in analyses]
+        partition = known.partition.without_the_rest()
+        storage.write(
+            path,
+            storage.SavedRefit(
+                partition, fits, parts, self.report, self.summary, self.before_after
+            ),
+        )
+
+    @classmethod
+    def loaded(cls, saved: "SavedRefit", fits: list[Analysis], wrap: Wrap[FitT]) -> "Refit[FitT]":
+        parts: dict[Any, Part] = {
+            name: fits[at] if codes is None else GroupAnalysis(fits[at], name, codes)
+            for name, at, codes in saved.parts
+        }
+        refitted = Refitted(saved.partition, parts, Report.of(saved.panel))
+        return cls(refitted, saved.summary, saved.before_after, wrap)
 
     def __repr__(self) -> str:
         return refit_text(self.summary, self.before_after, self.report)
-
-
-def remedy(fit: Analysis, subgroup: str) -> Refit[Part]:
-    if subgroup not in ("apart", "drop"):
-        raise unknown("choice of subgroup", subgroup, ["apart", "drop"])
-    spec, table, report = fit.fitted.spec, fit.fitted.table, fit.report
-    course = with_course(fit.fitted, report) if "reg" in to_remedy(report) else None
-    advice = recommend(report, table, skip=["reg"] * bool(course))
-    if course:
-        spec, table = course.spec, course.table
-    if advice is None and course:
-        whole = analyse(spec, table, exploratory=True)
-        after = _references(whole, "with time terms", table.size, shared=True)
-        figures = pd.concat(
-            [_before(fit), after.assign(describes="all rows, over the whole period")]
-        )
-        return Refit(
-            f"Remedy for REG. {course.summary}", figures, {"all rows": whole}, whole.report
-        )
-    if advice is None:
-        alarmed = any(condition.alarmed for condition in report.conditions.values())
-        why = "the alarm marks out no rows" if alarmed else "no condition raised an alarm"
-        return Refit(f"Nothing to remedy: {why}.", _before(fit), {}, report)
-    labels, left_out = advice.labels, ""
-    if subgroup == "drop" and advice.subgroup.any():
-        count, labels = int(advice.subgroup.sum()), labels.take(~advice.subgroup)
-        dropped = table.rows_dropped + count
-        table = replace(table.take(~advice.subgroup), dropped=table.dropped, rows_dropped=dropped)
-        left_out = f" The subgroup's {count:,} rows were left out."
-    # With one reference b and W are plain slopes; sharing them would change their meaning.
-    modulated = any(d.kind.any() for o in fit.fitted.outcomes for d in o.problem.designs.values())
-    share = not advice.slopes_differ and not (modulated and table.group is None)
-    result = _refit(fit, spec, table, labels, share)
-    if (
-        len(advice.conditions) == 1
-        and not course
-        and table.group is None
-        and len(fit.fitted.coordinates) == 1
-    ):
-        _from_the_panel(result.before_after, fit, next(iter(advice.conditions)))
-    named = words.listed(name.upper() for name in [*advice.conditions, *["reg"] * bool(course)])
-    summary = [f"Remedy for {named}.", *([course.summary] if course else []), result.summary]
-    return replace(result, summary=" ".join(summary) + left_out)
-
-
-def _from_the_panel(after: pd.DataFrame, fit: Analysis, condition: str) -> None:
-    """Where the panel's references are better than the refit's. Hard labels push classes apart and
-    hide the doubt about who belongs where, and pooled covariates can lie far outside a regime."""
-    populations = getattr(fit.report, condition).populations
-    if condition == "hom":
-        describes = f"the class's members, {POOLED}"
-    elif condition == "reg" and _extrapolates(fit):
-        describes = "these rows, at their own times"
-    else:
-        return
-    for population in (p for p in populations if p.label in after.index):
-        figures = dict(population.reference) | {"describes": describes}
-        after.loc[population.label, list(figures)] = list(figures.values())
-
-
-def _extrapolates(fit: Analysis) -> bool:
-    evidence = fit.fitted.outcomes[0].evidence()
-    labels = found_labels(fit.report, "reg", evidence.table)
-    return bool(unsupported(evidence, labels.codes).any())
-
-
-def refit(fit: Analysis, by: Any, share: bool) -> Refit[Part]:
-    table = fit.fitted.table
-    return _refit(fit, fit.fitted.spec, table, given_labels(by, table), share)
-
-
-def _refit(fit: Analysis, spec: Spec, table: Table, labels: Coded, share: bool) -> Refit[Part]:
-    names = labels.labels.tolist()
-    coefficients = len(tables.coef(fit.fitted, absorbed=False))
-    fits: dict[Any, Part] = {}
-    if not share or len(labels) == 1:
-        needed = max(ROWS_PER_COEFFICIENT * (1 + coefficients), FEWEST_ROWS) * (len(labels) > 1)
-        parts = [table.take(labels.codes == k) for k in range(len(labels))] if needed else [table]
-        own = Parallel(spec.n_jobs)(delayed(_own_fit)(spec, part, needed) for part in parts)
-        # What comes back from another process lacks the user's other columns.
-        fits = {
-            name: replace(found, fitted=found.fitted.on(part))
-            for name, found, part in zip(names, own, parts)
-            if found
-        }
-    stepped = [name for name in names if name not in fits]
-    if stepped:
-        group = labels
-        if own_groups := table.group:
-            within = (*own_groups.within, own_groups.name)
-            group = replace(crossed([own_groups, labels], labels.name), within=within)
-        joint = analyse(spec, replace(table, group=group), exploratory=True)
-        for k, name in enumerate(names):
-            codes = np.unique(group.codes[labels.codes == k]).tolist()
-            fits[name] = fits.pop(name) if name in fits else GroupAnalysis(joint, name, codes)
-    if len(stepped) == len(names):
-        report, how = joint.report, "They share Delta." * bool(coefficients)
-    else:
-        report = _together(fit.report, {name: part.report for name, part in fits.items()}, table)
-        how = "Each has its own Delta." if len(names) > 1 else ""
-        if stepped:
-            short = words.listed(map(words.label, stepped))
-            how = f"Each has its own Delta but {short}: too few rows, so a step in a shared fit."
-    rows = np.bincount(labels.codes, table.counts).astype(int)
-    after = [
-        _references(part, name, rows[k], name in stepped)
-        for k, (name, part) in enumerate(fits.items())
-    ]
-    summary = f"Refitted {words.listed(map(words.label, names))}. {how}".strip()
-    series = table.series(pd.Categorical.from_codes(labels.codes, labels.labels), labels.name)
-    return Refit(summary, pd.concat([_before(fit), *after]), fits, report, series)
-
-
-def _together(before: Report, panels: dict[Any, Panel], table: Table) -> Report:
-    """One report on separate fits, corrected over them."""
-    least_sound = min(panels.values(), key=lambda panel: panel.convergence.converged)
-    if len(panels) == 1:
-        return Report.of(least_sound)
-    rows = before.rows.but(used=table.size, dropped=table.rows_dropped)
-    top = before.but(notes=[], coordinates={}, curves=(), exploratory=True, rows=rows)
-    return Report.of(over_groups(top.but(convergence=least_sound.convergence), panels, lead=False))
-
-
-def _own_fit(spec: Spec, table: Table, needed: int) -> Analysis | None:
-    """None where these rows cannot carry the formula, as when a term is constant in them."""
-    try:
-        fit = analyse(spec, table, exploratory=True) if table.size >= needed else None
-    except InputError:
-        if not needed:
-            raise
-        return None
-    return fit if not needed or (fit and fit.report.convergence.converged) else None
-
-
-def _before(fit: Analysis) -> pd.DataFrame:
-    table = _references(fit, "pooled", fit.fitted.table.size, shared=False)
-    return table.assign(describes="all rows as one population")
-
-
-def _references(fit: Part, label: Any, rows: int, shared: bool) -> pd.DataFrame:
-    """A row for the mean's reference, or one for each of the user's groups within the label."""
-    references = fit.theta_ref.loc[[fit.theta_ref.index.get_level_values(0)[0]]]
-    index = [label]
-    if references.index.nlevels > 1:
-        suffix = "" if shared else f" / {words.label(label)}"
-        index = [words.label(group) + suffix for group in references.index.get_level_values(1)]
-    return references.set_axis(pd.Index(index, dtype=object, tupleize_cols=False)).assign(
-        rows=rows,
-        verdict=str(fit.report.verdict),
-        describes=f"these rows, {POOLED if shared else OWN}",
-    )

@@ -27,8 +27,9 @@ class Report(Panel):
     def override(self, condition: str, verdict: str, reason: str) -> Self:
         """A new report with the analyst's verdict on one condition beside the computed one."""
         name = "calibration" if str(condition).lower() == "cal" else str(condition).lower()
-        if name not in (*CONDITIONS, "calibration"):
-            raise unknown("condition", condition, [*self.conditions, "calibration"])
+        further = ["calibration", *["overlap"] * bool(self.overlap)]
+        if name not in (*CONDITIONS, *further):
+            raise unknown("condition", condition, [*self.conditions, *further])
         if str(verdict).lower() not in list(Verdict):
             raise unknown("verdict", verdict, Verdict)
         if not isinstance(reason, str) or not reason.strip():
@@ -39,8 +40,8 @@ class Report(Panel):
         return self.but(**{name: old.but(verdict=Verdict(verdict.lower()), overridden=record)})
 
     def plot(self, which: str = "overview") -> "Figure":
-        """A Matplotlib figure: "overview", "hom", "reg", "clos", "calibration", "groups" or
-        "curves"."""
+        """A Matplotlib figure: "overview", "hom", "reg", "clos", "calibration", "residuals", "qq",
+        "groups" or "curves"."""
         from gdpar.render.plots import plot
 
         return plot(self, which)

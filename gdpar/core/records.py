@@ -156,6 +156,8 @@ class Reg(Condition):
     """What an alarm comes to."""
     trace: Held = None
     """A `WindowTrace`."""
+    applies: bool = True
+    """False where the rows were collected at once."""
 
 
 class Contrast(Record):
@@ -229,11 +231,26 @@ class Convergence(Record):
     """AMM components that a network left unused."""
 
 
+class Fix(Record):
+    """A change to the model that has been fitted, and helped."""
+
+    terms: list[str]
+    """Those that it adds to a formula."""
+    formulas: list[str]
+    family: str | list[str]
+    """The whole model after it: `gdpar(fix.formulas, data, family=fix.family)`."""
+    gain: float
+    """In log score for each row, less the price of its degrees of freedom."""
+
+
 class Note(Record):
     """Everyday misfit, or something else worth knowing that is no violation."""
 
     kind: str
     text: str
+    fix: Fix | None = None
+    proposal: Held = None
+    """A `Proposal`, in memory only."""
 
 
 class Rows(Record):
@@ -268,6 +285,8 @@ class Panel(Record):
     calibration: Calibration = Calibration(
         verdict=Verdict.NOT_ASSESSED, finding="only a whole model's predictions are judged"
     )
+    overlap: Condition | None = None
+    """In the report on a treatment effect: whether like rows differ in their treatment."""
     reference: float | None = None
     """The mean parameter's pooled reference, on the link scale."""
     link: str = "identity"
@@ -284,6 +303,8 @@ class Panel(Record):
     provenance: Provenance = Provenance()
     curves: Held = ()
     """The `Curve` of each smooth term."""
+    residuals: Held = None
+    """A `ResidualTrace`."""
 
     @property
     def conditions(self) -> dict[str, Condition]:
@@ -294,17 +315,22 @@ class Panel(Record):
         """The conditions, and calibration where it bears on the verdict: first, if it alarms."""
         own = self.calibration
         shown: dict[str, Condition] = {"CAL": own} if own.tells or own.overridden else {}
-        return shown | self.conditions if own.alarmed else self.conditions | shown
+        overlap = {"OVER": self.overlap} if self.overlap else {}
+        return (shown | self.conditions if own.alarmed else self.conditions | shown) | overlap
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def verdict(self) -> GlobalVerdict:
         verdicts = [condition.verdict for condition in self.conditions.values()]
-        calibration = self.calibration
-        if Verdict.FAIL in (*verdicts, calibration.verdict) or verdicts.count(Verdict.CAUTION) >= 2:
+        checks = {
+            check.verdict
+            for name, check in self.checks.items()
+            if name != "REG" or self.reg.applies or check.overridden
+        }
+        if Verdict.FAIL in checks or verdicts.count(Verdict.CAUTION) >= 2:
             return GlobalVerdict.INVALID
         if set(verdicts) == {Verdict.NOT_ASSESSED}:
             return GlobalVerdict.NOT_ASSESSED
-        if {check.verdict for check in self.checks.values()} == {Verdict.PASS}:
+        if checks == {Verdict.PASS}:
             return GlobalVerdict.VALID
         return GlobalVerdict.CONDITIONALLY_VALID

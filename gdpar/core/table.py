@@ -83,6 +83,11 @@ class Table:
     """The user's other columns, by the user's positions: candidates to explain a finding."""
     scales: dict[str, list[Any]] = field(default_factory=dict)
     """Each ordinal outcome's levels in order. Some rows keep all of them, and so the same scale."""
+    at_once: bool = False
+    """Whether the user has said, by `time=False`, that the rows have no order in time."""
+    clocks: dict[str, Any] = field(default_factory=dict)
+    """The columns of `frame` that a remedy made from the time. One that runs in a single group
+    has that group's column and label, and any other has None."""
 
     def __len__(self) -> int:
         return len(self.position)
@@ -286,6 +291,7 @@ def clean(
     """
     frame = as_frame(data)
     used = {name: column(frame, name) for name in variables}
+    at_once, time = time is False, None if time is False else time
     given = {"time": time, "unit": unit, "group": group, "weights": weights}
     roles = {role: aligned(frame, v, role) for role, v in given.items() if v is not None}
     keep, dropped = _complete_rows(len(frame), [*used.values(), *roles.values()])
@@ -335,6 +341,7 @@ def clean(
         weight_name=None if amounts is None else str(roles["weights"].name),
         dropped=dropped,
         rows_dropped=int((~keep).sum()),
+        at_once=at_once,
         spare=frame.loc[
             :,
             ~frame.columns.map(str).isin(set(map(str, taken)))

@@ -103,6 +103,24 @@ def elapsed(labels: pd.Index) -> tuple[Array, str]:
     return since, unit
 
 
+def placed(known: pd.Index, times: pd.Series) -> Array:
+    """Gap-free times on the scale that `elapsed` gives to the known ones. They are read together,
+    since a few dates may not show how they are written."""
+    own = pd.Series(known, name=times.name)
+    if is_factor(own) and is_factor(times) and own.isin(times.cat.categories).all():
+        own = own.astype(times.dtype)
+    elif is_factor(own) and times.isin(own).all():
+        times = times.astype(own.dtype)
+    both = pd.concat([own, times], ignore_index=True)
+    codes, labels = time_codes(both.set_axis([*times.index[:1].repeat(len(own)), *times.index]))
+    (since, unit), (scale, own_unit) = elapsed(labels), elapsed(known)
+    if own_unit == "times":
+        return np.asarray(np.interp(codes[len(own) :], codes[: len(own)], scale))
+    if unit != own_unit:
+        raise InputError(f"Write the times in {times.name!r} like the fitted ones: {known[0]}.")
+    return np.asarray(since[codes[len(own) :]] - since[codes[0]])
+
+
 def dates_in_format(values: pd.Series, date_format: str) -> pd.Series:
     """A column of dates written in a format that the user has given."""
     given = ~is_missing(values)

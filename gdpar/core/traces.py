@@ -51,6 +51,15 @@ class CalibrationTrace:
 
 
 @dataclass(frozen=True)
+class ResidualTrace:
+    """The quantile residuals of the rows, or of an even sample of many."""
+
+    fitted: Array
+    """The mean parameter, on the link scale."""
+    residual: Array
+
+
+@dataclass(frozen=True)
 class Curve:
     """A fitted smooth or varying coefficient, with a pointwise 95% band."""
 

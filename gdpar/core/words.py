@@ -21,6 +21,12 @@ def pvalue(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
 
 
+def share(value: float) -> str:
+    """A percentage, with the decimals that keep a small part from 0% and the rest from 100%."""
+    least = min(value, 1 - value)
+    return f"{value:.{min(-floor(log10(100 * least)), 6) if 0 < least < 0.01 else 0}%}"
+
+
 def count(n: int) -> str:
     return _COUNTS[n] if n < len(_COUNTS) else f"{n:,}"
 

@@ -14,6 +14,7 @@ from gdpar.diagnostics.calibration.record import calibration_of
 from gdpar.diagnostics.combine import combine
 from gdpar.diagnostics.literal import literal_study
 from gdpar.diagnostics.parts import by_group, further_coordinates
+from gdpar.diagnostics.residual_trace import residual_trace
 from gdpar.diagnostics.study import Findings, Study
 from gdpar.diagnostics.thresholds import plan_hash
 from gdpar.diagnostics.verdict import explained, not_assessed
@@ -59,7 +60,8 @@ def _calibrated(panel: Panel, evidence: Evidence, plan: Plan) -> Panel:
         return panel.but(calibration=not_assessed(Calibration, reason))
     with one_thread():
         calibration, notes = calibration_of(evidence, plan)
-    return panel.but(calibration=calibration, notes=[*notes, *panel.notes])
+    residuals = residual_trace(evidence)
+    return panel.but(calibration=calibration, notes=[*notes, *panel.notes], residuals=residuals)
 
 
 def _combined(named: dict[str, Panel], plan: Plan, lead: bool) -> dict[str, Any]:

@@ -85,7 +85,10 @@ class Study:
         hom, clos = self._hom(readings), self._clos(readings)
         reg = reg_record(evidence, timeline, plan, self.n_jobs)
         hom, reg, clos = account_for(hom, reg, clos, readings, pooled, absorbed_by, plan)
-        notes = season_notes(evidence, seasons) + misfit_notes(evidence, readings[0].model, units)
+        notes = [
+            *season_notes(evidence, seasons),
+            *misfit_notes(evidence, readings[0].model, units),
+        ]
         return Findings(
             hom,
             reg,

@@ -1,6 +1,6 @@
 """Whether the more flexible of two fits to the same rows found real structure."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from numbers import Integral
 
 import numpy as np
@@ -9,9 +9,8 @@ from gdpar.core.arrays import Array, Params, renumber
 from gdpar.core.comparison import COVERAGE_TOLERANCE, Contender, Steps
 from gdpar.core.errors import InputError
 from gdpar.core.threads import one_thread
-from gdpar.estimation.cross_validation import hold_out, unpredictable
+from gdpar.estimation.cross_validation import folds_of, hold_out, unpredictable
 from gdpar.estimation.fitted import Fitted, FittedOutcome
-from gdpar.paths.folds import assign_folds
 from gdpar.paths.hyper.stability import SEED_RATIO, component_name
 from gdpar.paths.progress import progress
 
@@ -53,7 +52,7 @@ class _Side:
             inside = max(distance <= level / 2, key=lambda own: abs(own.mean() - level))
             coverage[level] = float(inside.mean())
             # In a small sample, chance alone would often pass the tolerance.
-            chance = max(_se(inside, individual), np.sqrt(level * (1 - level) / len(inside)))
+            chance = max(se_of_mean(inside, individual), np.sqrt(level * (1 - level) / len(inside)))
             calibrated &= bool(abs(inside.mean() - level) <= max(COVERAGE_TOLERANCE, 2.5 * chance))
         spec = self.fitted.spec
         return Contender(
@@ -88,10 +87,9 @@ def compare_fitted(a: Fitted, b: Fitted, folds: int) -> Steps:
     if not isinstance(folds, Integral) or not 2 <= folds <= len(table) // 2:
         raise InputError(f"folds must be from 2 to {len(table) // 2:,}, not {folds!r}.")
     by_units = flexible if table.unit or not baseline.fitted.table.unit else baseline
-    unit, split = by_units.fitted.table.unit, by_units.fitted.table
-    if any(side.fitted.has_fixed_units for side in (flexible, baseline)):
-        split = replace(split, unit=None)
-    fold = assign_folds(split, folds, rng)[by_units.rows]
+    fixed = any(side.fitted.has_fixed_units for side in (flexible, baseline))
+    unit, fold = by_units.fitted.table.unit, folds_of(by_units.fitted, folds, rng, fixed)
+    fold = fold[by_units.rows]
     shares, scored = rng.random(len(table)), []
     with one_thread(), progress("Cross-validating") as advance:
         for number in range(folds):
@@ -114,7 +112,7 @@ def compare_fitted(a: Fitted, b: Fitted, folds: int) -> Steps:
         baseline=baseline.contender(individual),
         seed_ratio=max(ratios, default=None),
         gain=float(np.concatenate(gains).mean()),
-        gain_se=_se(np.concatenate(gains), individual),
+        gain_se=se_of_mean(np.concatenate(gains), individual),
         folds_won=sum(int(gain.mean() > 0) for gain in gains),
         folds=len(gains),
         rows=len(rows),
@@ -163,7 +161,7 @@ def _sides(a: Fitted, b: Fitted) -> tuple[_Side, _Side]:
     return sides
 
 
-def _se(values: Array, individual: Array) -> float:
+def se_of_mean(values: Array, individual: Array) -> float:
     """Of the mean over rows, where only the individuals are independent."""
     totals = np.bincount(individual, values - values.mean())
     return float(np.sqrt(totals @ totals * len(totals) / max(len(totals) - 1, 1)) / len(values))

@@ -1,6 +1,6 @@
 """How well a fit's recipe predicts rows that it has not seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -8,13 +8,15 @@ from scipy import special
 from gdpar.core.arrays import Array, Params
 from gdpar.core.groupings import Grouping
 from gdpar.estimation.absorbed import absorbed_errors, without_shares
-from gdpar.estimation.fitted import FittedOutcome, fit_from
+from gdpar.estimation.fitted import Fitted, FittedOutcome, fit_from
 from gdpar.estimation.spec import Spec
 from gdpar.model.families import Family
 from gdpar.model.families.continuous import Gaussian
 from gdpar.model.problem import Problem
+from gdpar.model.recording import as_recorded, log_chance
 from gdpar.paths import vcm
 from gdpar.paths.base import random_variance
+from gdpar.paths.folds import assign_folds
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,15 @@ class HeldOut:
     log_score: Array
     level: Array
     """Where the outcome fell in its predictive distribution: uniform, if that is right."""
+    mean: Array
+    """On the scale of the outcome as it was recorded."""
     converged: bool
+
+
+def folds_of(fitted: Fitted, folds: int, rng: np.random.Generator, by_row: bool = False) -> Array:
+    """Units stay whole unless they have terms of their own, which only their rows can fit."""
+    table = replace(fitted.table, unit=None) if by_row or fitted.has_fixed_units else fitted.table
+    return assign_folds(table, folds, rng)
 
 
 def unpredictable(problem: Problem, held: Array) -> Array:
@@ -48,11 +58,14 @@ def _undetermined(problem: Problem, grouping: Grouping, held: Array) -> Array:
     return np.asarray((extreme == kept)[grouping.codes])
 
 
-def hold_out(outcome: FittedOutcome, spec: Spec, held: Array, shares: Array) -> HeldOut:
+def hold_out(
+    outcome: FittedOutcome, spec: Spec, held: Array, shares: Array, step: float = 0.0
+) -> HeldOut:
     """Refit without the rows at the positions `held`, and score them as members of new units.
 
     The design's columns stay as they are, since they were learned without the outcome. Uniform
-    `shares` place each discrete outcome within its step.
+    `shares` place each discrete outcome within its step. With the `step` that outcomes were
+    recorded to, the score is of the recorded value, and so compares across all families.
     """
     whole = outcome.problem
     kept = np.setdiff1d(np.arange(whole.rows.n), held)
@@ -65,9 +78,11 @@ def hold_out(outcome: FittedOutcome, spec: Spec, held: Array, shares: Array) -> 
     variance = variance + random_variance(rows, [own.root for own in estimates.effects])
     mixture, weights = _blurred(family, rows.params(estimates.theta(rest, rows)), variance)
     with np.errstate(all="ignore"):  # a refit that did not converge is reported as such
-        log_score = special.logsumexp([family.logpdf(y, p) for p in mixture], 0, weights[:, None])
+        scores = [log_chance(family, y, p, step) if step else family.logpdf(y, p) for p in mixture]
+        log_score = special.logsumexp(scores, 0, weights[:, None])
+        mean = as_recorded(family, weights @ np.array([family.mean(p) + 0 * y for p in mixture]))
         level = weights @ np.array([family.level(y, p, 1 - shares) for p in mixture])
-    return HeldOut(log_score, level, estimates.convergence.converged)
+    return HeldOut(log_score, level, mean, estimates.convergence.converged)
 
 
 def _blurred(family: Family, params: Params, variance: Array) -> tuple[list[Params], Array]:

@@ -68,11 +68,16 @@ def loglik(outcome: FittedOutcome) -> float:
     return -float(optimize.minimize_scalar(lambda by: -shifted(by), (-0.1, 0.0)).fun)
 
 
-def parameter_count(outcome: FittedOutcome) -> float:
+def aic(outcome: FittedOutcome) -> float:
     """Not a number for networks, or where sampling weights leave no true likelihood."""
     problem = outcome.problem
     if outcome.estimates.beyond_terms(problem) or problem.table.weight_kind == "sampling":
         return np.nan
+    return 2 * (parameter_count(outcome) - loglik(outcome))
+
+
+def parameter_count(outcome: FittedOutcome) -> float:
+    problem = outcome.problem
     effects = problem.effects
     variances = (np.tril(own.pattern).sum() for own in problem.rows.groupings if not own.fixed)
     return float(_used(outcome).sum() + sum(variances) + (effects.fixed_df if effects else 0))

@@ -237,7 +237,7 @@ def _outcome(formula: OutcomeFormula, spec: Spec, table: Table) -> FittedOutcome
     if spec.errors == "robust" and estimates.convergence.converged:
         estimates, errors = with_robust_errors(problem, start, estimates)
     solution = start.solution
-    return FittedOutcome(
+    outcome = FittedOutcome(
         problem,
         estimates,
         checked,
@@ -248,6 +248,9 @@ def _outcome(formula: OutcomeFormula, spec: Spec, table: Table) -> FittedOutcome
         problem.separated,
         layout,
     )
+    if spec.path == "vcm" and spec.errors == "model":  # so that trials of fixes are fitted once
+        vars(outcome)["penalised"] = solution
+    return outcome
 
 
 def fit_from(start: Start, problem: Problem, spec: Spec) -> Estimates:

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from gdpar.core import words
-from gdpar.core.columns import as_numbers, first_row, is_factor, plain
+from gdpar.core.columns import as_numbers, first_row, is_factor, is_missing, plain
 from gdpar.core.errors import InputError
 from gdpar.core.table import Table, as_frame, clean, column
-from gdpar.estimation.fitted import Fitted
+from gdpar.core.times import elapsed, placed
 from gdpar.model.expressions import Variables
 
 
 def conform(
-    fitted: Fitted,
+    known: Table,
     data: Any,
     variables: Variables,
     time: str | None = None,
@@ -25,7 +25,7 @@ def conform(
 ) -> Table:
     """New rows, cleaned like the fitted ones and given their factor levels and group codes.
     With `counted`, they keep any frequency weights."""
-    frame, known = as_frame(data), fitted.table
+    frame = _with_clocks(as_frame(data), known, variables)
     factors = {name for name in variables.names if is_factor(known.frame[name])}
     weighted = known.weight_kind in ("precision", *["frequency"] * counted)
     weighted = weighted and known.weight_name in frame.columns
@@ -65,6 +65,22 @@ def conform(
         )
     codes = np.where(code < 0, len(known.group), code)[table.group.codes]
     return replace(table, group=replace(known.group, codes=codes))
+
+
+def _with_clocks(frame: pd.DataFrame, known: Table, variables: Variables) -> pd.DataFrame:
+    """With the columns that a remedy made from the time, unless the user has made them."""
+    for name, within in known.clocks.items():
+        if known.time and name in variables.names and name not in frame:
+            times, clock = column(frame, known.time.name), np.full(len(frame), np.nan)
+            if (given := ~is_missing(times)).any():
+                clock[given] = placed(known.time.labels, times[given])
+            # The first time may have left with a subgroup's rows.
+            running = known.frame[name].to_numpy()
+            last = running.argmax()
+            clock += running[last] - elapsed(known.time.labels)[0][known.time.codes[last]]
+            runs = True if within is None else np.asarray(column(frame, within[0]) == within[1])
+            frame = frame.assign(**{name: clock * runs})
+    return frame
 
 
 def _group_of(frame: pd.DataFrame, known: Table) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,16 +11,18 @@ from scipy import special
 
 from gdpar.core import words
 from gdpar.core.arrays import Array, Params
-from gdpar.core.errors import unknown
+from gdpar.core.errors import InputError, unknown
 from gdpar.core.table import Table
 from gdpar.estimation.absorbed import without_shares
 from gdpar.estimation.fitted import Fitted, FittedOutcome
 from gdpar.estimation.new_rows import conform
 from gdpar.model.expressions import Variables
+from gdpar.model.families import Family
 from gdpar.model.families.base import LINKS
 from gdpar.model.families.continuous import Gaussian
 from gdpar.model.families.ordinal import Ordinal
 from gdpar.model.problem import Rows
+from gdpar.model.recording import as_recorded
 from gdpar.paths.base import random_variance
 from gdpar.stats.intervals import critical_value
 
@@ -64,16 +66,21 @@ class Prediction:
 
     def columns(self, population: bool, limits: tuple[Array, ...], of_mean: bool) -> Params:
         """The mean and any `limits` on the user's scale, and each ordered level's chance."""
-        problem, values = self.outcome.problem, [self.mean(population), *limits]
+        problem = self.outcome.problem
+        found = {"mean": self.on_scale(self.mean(population), True)}
+        found |= {end: self.on_scale(own, of_mean) for end, own in zip(("lower", "upper"), limits)}
         if not isinstance(family := problem.family, Ordinal):
-            return dict(zip(("mean", "lower", "upper"), values))
-        places, scale = np.arange(len(family.scale)), np.array(family.scale)
-        even = np.linspace(scale[0], scale[-1], len(scale))
-        scales = {"mean": even} | dict.fromkeys(("lower", "upper"), even if of_mean else scale)
-        found = {name: np.interp(v, places, own) for (name, own), v in zip(scales.items(), values)}
+            return found
         chances = _averaged(family.chances, self.params, self._sd(population))
         labels = map(words.label, problem.table.scales[problem.formula.name])
         return found | {f"P({label})": chance for label, chance in zip(labels, chances)}
+
+    def on_scale(self, values: Array, of_mean: bool) -> Array:
+        """An ordinal family's means and outcomes count places, and the user's are levels."""
+        family = self.outcome.problem.family
+        if of_mean or not family.scale:
+            return np.asarray(as_recorded(family, values))
+        return np.asarray(np.interp(values, np.arange(len(family.scale)), family.scale))
 
     def covariance(self) -> Array:
         """Of each row's parameters. An unseen group adds the spread among the fitted groups."""
@@ -143,36 +150,49 @@ class Prediction:
             total / (inverse + (1e-300 / np.minimum(outcome.df[group], 1e9) + 1e-12 * total))
         )
 
-    def prediction(self, level: float) -> tuple[Array, Array]:
-        """Quantiles of a new outcome, from new levels of any random groupings."""
+    @cached_property
+    def _law(self) -> tuple[Family, Params, Any]:
+        """Of a new outcome, from new levels of any random groupings; then its "mu"'s variance."""
         family, params, random = self.outcome.problem.family, self.params, self._random_variance
         if spread := self.outcome.spread:
             family, params = spread.family, spread.params(self.rows, params)
             random = random_variance(self.rows, spread.roots)
-        mu, variance = params["mu"], self.covariance()[:, 0, 0]
+        variance = self.covariance()[:, 0, 0]
         if self.outcome.separated is not None:
             # A separated row's outcome is certain, however vague its mu.
             variance = np.where(variance > 100 * family.stride(params) ** 2, 0.0, variance)
-        variance = variance + random
-        reach = critical_value(self.outcome.residual_df, level)
+        return family, params, variance + random
+
+    @cached_property
+    def _mixture(self) -> list[tuple[float, Params]]:
+        family, params, variance = self._law
         if isinstance(family, Gaussian):
-            half = reach * np.sqrt(variance + 1 / family.weight(params))
-            return LINKS[family.link][1](mu - half), LINKS[family.link][1](mu + half)
+            return [(1.0, params | {"sigma": np.log(variance + 1 / family.weight(params)) / 2})]
         if family.link != "identity":  # a wider law spans the whole range too, and overflows
             variance = np.minimum(variance, 100)
         # Few nodes do where the mean is known far better than one outcome is.
         blur = float(np.max(variance * family.weight(params)))
         nodes, weights = special.roots_hermitenorm(int(np.clip(2 + 12 * blur, 2, 60)))
+        shifted = (params | {"mu": params["mu"] + node * np.sqrt(variance)} for node in nodes)
+        return list(zip(weights / weights.sum(), shifted))
 
-        def cdf(y: Array) -> Any:
-            shifted = (params | {"mu": mu + node * np.sqrt(variance)} for node in nodes)
-            return sum(w * family.cdf(y, p) for w, p in zip(weights, shifted)) / weights.sum()
+    def cdf(self, y: Array) -> Any:
+        """Of a new outcome."""
+        return sum(weight * self._law[0].cdf(y, params) for weight, params in self._mixture)
 
-        lower, upper = (family.invert(cdf, special.ndtr(z), params) for z in (-reach, reach))
+    def prediction(self, level: float) -> tuple[Array, Array]:
+        """Quantiles of a new outcome."""
+        (family, params, _), reach = self._law, critical_value(self.outcome.residual_df, level)
+        if isinstance(family, Gaussian):
+            half, outcome = reach * np.exp(self._mixture[0][1]["sigma"]), LINKS[family.link][1]
+            return outcome(params["mu"] - half), outcome(params["mu"] + half)
+        lower, upper = (family.invert(self.cdf, special.ndtr(z), params) for z in (-reach, reach))
         return lower, upper
 
 
-Limits = Callable[[int, Prediction, bool], tuple[Array, Array]]
+Interval = Literal["confidence", "prediction", "conformal"]
+Mean = Literal["typical", "population", "both"]
+Limits = Callable[[int, Any, bool], tuple[Array, Array]]
 """From the outcome's number, its prediction, and whether the mean is the population's."""
 MEANS = {
     "typical": ("typical unit", {"": False}),
@@ -181,27 +201,59 @@ MEANS = {
 }
 
 
+def limits_of(interval: Any, level: float, conformal: Limits | None) -> Limits | None:
+    if not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, not {level!r}.")
+    kinds: dict[str | None, Limits | None] = {
+        None: None,
+        "confidence": lambda _, prediction, population: prediction.confidence(level, population),
+        "prediction": lambda _, prediction, __: prediction.prediction(level),
+        "conformal": conformal,
+    }
+    if interval not in kinds:
+        raise unknown("interval", interval, kinds)
+    return kinds[interval]
+
+
+def inputs_of(fitted: Fitted) -> Variables:
+    inputs = Variables()
+    for outcome in fitted.outcomes:
+        inputs.add(outcome.problem.formula.inputs)
+    return inputs
+
+
 def predict(
     fitted: Fitted, data: Any, limits: Limits | None, mean: str, of_mean: bool
 ) -> pd.DataFrame:
     """A frame on the new rows' index. A row with a gap in an input gets NaN. `of_mean` says
     whether the limits are of the mean, or of a new outcome."""
+    table = conform(fitted.table, data, inputs_of(fitted))
+    predictions = [Prediction.of(outcome, table) for outcome in fitted.outcomes]
+    return predicted_frame(predictions, table.position, table.index, limits, mean, of_mean)
+
+
+def predicted_frame(
+    predictions: list[Any],
+    position: Array,
+    index: pd.Index,
+    limits: Limits | None,
+    mean: str,
+    of_mean: bool,
+) -> pd.DataFrame:
+    """From each outcome's `Prediction`, or a mixture of several, for the rows at some positions."""
     if not isinstance(mean, str) or mean not in MEANS:
         raise unknown("mean", mean, MEANS)
-    inputs, (title, kinds) = Variables(), MEANS[mean]
-    for outcome in fitted.outcomes:
-        inputs.add(outcome.problem.formula.inputs)
-    table, frames = conform(fitted, data, inputs), {}
-    for number, outcome in enumerate(fitted.outcomes):
-        prediction = Prediction.of(outcome, table)
+    (title, kinds), frames = MEANS[mean], {}
+    for number, prediction in enumerate(predictions):
+        problem = prediction.outcome.problem
         columns: Params = {}
         for prefix, population in kinds.items():
             own = limits(number, prediction, population) if limits else ()
             found = prediction.columns(population, own, of_mean)
             columns |= {prefix + name: values for name, values in found.items()}
-        filled = np.full((len(table.index), len(columns)), np.nan)
-        filled[table.position] = np.column_stack(list(columns.values()))
-        mixed = any(not own.fixed for own in outcome.problem.levels)
+        filled = np.full((len(index), len(columns)), np.nan)
+        filled[position] = np.column_stack(list(columns.values()))
+        mixed = any(not own.fixed for own in problem.levels)
         names = pd.Index(list(columns), name=title if mixed else None)
-        frames[outcome.problem.formula.name] = pd.DataFrame(filled, table.index, names)
+        frames[problem.formula.name] = pd.DataFrame(filled, index, names)
     return pd.concat(frames, axis=1) if len(frames) > 1 else frames.popitem()[1]

@@ -50,6 +50,15 @@ class Spec:
         return cls(formulas, families, *rest, **named)
 
     @property
+    def formula(self) -> str | list[str]:
+        """As the user would give it."""
+        return self.formulas[0] if len(self.formulas) == 1 else list(self.formulas)
+
+    @property
+    def family(self) -> str | list[str]:
+        return self.families[0] if len(self.families) == 1 else list(self.families)
+
+    @property
     def outcomes(self) -> list[OutcomeFormula]:
         outcomes = parse(self.formulas, self.families)
         for family in (outcome.family for outcome in outcomes):

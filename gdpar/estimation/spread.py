@@ -74,7 +74,7 @@ class Spread:
 def spread_of(problem: Problem, params: Params) -> Spread | None:
     """None where nothing speaks against the family's own. `params` are those of the fitted rows."""
     family = get_family(problem.family.overdispersed or problem.family.name)
-    name = next((p for p in ("sigma", "shape", "phi") if p in family.parameters), None)
+    name = family.spread
     if name is None or np.max(params.get("trials", 2)) == 1:
         return None
     some = _some_rows(problem)

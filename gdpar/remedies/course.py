@@ -1,18 +1,17 @@
 """The terms of time that give a model the course which REG found: trends, hinges and smooths."""
 
-import re
 from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from gdpar.core import words
+from gdpar.core.columns import plain
 from gdpar.core.records import Panel, Reg
 from gdpar.core.table import Table
 from gdpar.core.times import elapsed
 from gdpar.core.words import quoted
-from gdpar.diagnostics.reg.record import has_level_for_each_time
-from gdpar.estimation.fitted import Fitted
 from gdpar.estimation.spec import Spec
+from gdpar.model.editing import with_terms
 
 MOST_SPLINES = 60
 
@@ -24,13 +23,14 @@ class Extension:
     summary: str
 
 
-def with_course(fitted: Fitted, panel: Panel) -> Extension | None:
-    """Each coordinate's formula gains the terms for its own course, and for that of any group.
-    None where a reference for each regime serves better."""
-    spec, table = fitted.spec, fitted.table
+def with_course(
+    spec: Spec, table: Table, panel: Panel, saturated: bool, by_group: bool
+) -> Extension | None:
+    """Each coordinate's formula gains the terms for its own course and, with `by_group`, for that
+    of any one of the table's groups. None where a reference for each regime serves better. In a
+    `saturated` model, which has a level for each time, only slopes can change."""
     if table.time is None:
         return None
-    saturated = has_level_for_each_time(fitted.outcomes[0].evidence())
 
     def needs_terms(reg: Reg) -> bool:
         return reg.alarmed and (reg.drift is not None or reg.pattern == "turn" or saturated)
@@ -38,10 +38,11 @@ def with_course(fitted: Fitted, panel: Panel) -> Extension | None:
     if not needs_terms(panel.reg):
         return None
     formulas, frame, said = list(spec.formulas), table.frame.copy(), []
+    clocks = dict(table.clocks)
     for name, own in (panel.coordinates or {"mu": panel}).items():
         if (at := _formula_of(name, spec)) is None or not needs_terms(own.reg):
             continue
-        groups = enumerate(own.groups.values())
+        groups = enumerate(own.groups.values() if by_group else ())
         # A group's finding reaches the top with that group's own tests.
         found = [(code, part.reg) for code, part in groups if part.reg.tests == own.reg.tests]
         code, reg = found[0] if found else (None, own.reg)
@@ -49,17 +50,20 @@ def with_course(fitted: Fitted, panel: Panel) -> Extension | None:
         frame[clock.name] = clock.to_numpy()
         if not (terms := _terms(reg, table, clock, saturated)):
             continue
-        formulas[at] = _extended(formulas[at], terms, quoted(str(clock.name)))
+        if meaning:
+            group = table.group if code is not None else None
+            clocks[str(clock.name)] = group and (group.name, plain(group.labels[code]))
+        if (extended := with_terms(formulas[at], terms)) == formulas[at]:
+            continue
+        formulas[at] = extended
         said += [f"Added {words.listed(terms)}{f' to {name}' * bool(panel.coordinates)}.", *meaning]
     if not said:
         return None
     spare = (
         None if table.spare is None else table.spare.drop(columns=frame.columns, errors="ignore")
     )
-    extended = replace(table, frame=frame, spare=spare)
-    return Extension(
-        replace(spec, formulas=tuple(formulas)), extended, " ".join(dict.fromkeys(said))
-    )
+    table = replace(table, frame=frame, spare=spare, clocks=clocks)
+    return Extension(replace(spec, formulas=tuple(formulas)), table, " ".join(dict.fromkeys(said)))
 
 
 def _formula_of(coordinate: str, spec: Spec) -> int | None:
@@ -97,7 +101,6 @@ def _clock(table: Table, group: int | None) -> tuple[pd.Series, list[str]]:
 
 
 def _terms(reg: Reg, table: Table, clock: pd.Series, saturated: bool) -> list[str]:
-    """In a `saturated` model, which has a level for each time, only slopes can change."""
     assert table.time is not None
     terms, kind, name = [], reg.drift and reg.drift.kind, quoted(str(clock.name))
     slopes = [
@@ -116,13 +119,3 @@ def _terms(reg: Reg, table: Table, clock: pd.Series, saturated: bool) -> list[st
         terms += [f"{slope}:{later}" for slope in slopes]
         terms += [f"np.maximum({name} - {at}, 0)"] * ("turn" in found.kind)
     return terms
-
-
-def _extended(formula: str, terms: list[str], name: str) -> str:
-    """A smooth of time takes the place of a stiffer one."""
-    if terms[0].startswith("s("):
-        formula, replaced = re.subn(
-            rf"\bs\(\s*{re.escape(name)}\s*(,\s*(k|lam)\s*=[^,)]*)*\)", terms[0], formula
-        )
-        terms = terms[bool(replaced) :]
-    return " + ".join([formula, *terms])

@@ -21,6 +21,8 @@ class Recommendation:
     """Those that it remedies, by name."""
     subgroup: Array
     """The rows of a foreign subgroup. They all carry the label "subgroup"."""
+    cuts: list[Any]
+    """The times at which it divides."""
 
     @property
     def slopes_differ(self) -> bool:
@@ -51,7 +53,18 @@ def recommend(panel: Panel, table: Table, skip: list[str]) -> Recommendation | N
     series = pd.Series(
         pd.Categorical(np.where(names == "", "rest", names), list(order)), name="population"
     )
-    return Recommendation(Coded.of(series), chosen, subgroup)
+    cuts = _cuts(found["reg"].codes, table) if "reg" in found else []
+    return Recommendation(Coded.of(series), chosen, subgroup, cuts)
+
+
+def _cuts(regimes: Array, table: Table) -> list[Any]:
+    """The first time of each new regime, in any group."""
+    assert table.time is not None
+    order = np.argsort(table.group.codes, kind="stable") if table.group else np.arange(len(table))
+    begins = np.diff(regimes[order]) != 0
+    if table.group:
+        begins &= np.diff(table.group.codes[order]) == 0
+    return list(table.time.labels[np.unique(table.time.codes[order][1:][begins])].tolist())
 
 
 def found_labels(panel: Panel, name: str, table: Table) -> Coded:

@@ -18,11 +18,14 @@ class Latest:
     """The regime's first time; None where all rows are one regime."""
 
     @classmethod
-    def of(cls, table: Table, panel: Panel) -> "Latest":
-        if table.time is None or panel.reg.verdict != Verdict.FAIL:
+    def of(cls, table: Table, panel: Panel, cuts: tuple[Any, ...] = ()) -> "Latest":
+        """`cuts` are breaks beside the panel's own."""
+        failed = panel.reg.verdict == Verdict.FAIL
+        if table.time is None or not (failed or cuts):
             return cls(np.ones(len(table), bool))
         codes, labels = table.time.codes, table.time.labels
-        dated = table.time.codes_of([found.time for found in panel.reg.breaks]).max(initial=0)
-        # Under a drift, the last quarter of the rows is the present.
-        first = dated if dated and not panel.reg.drift else max(dated, codes[len(codes) * 3 // 4])
+        times = [*cuts, *(found.time for found in panel.reg.breaks if failed)]
+        first = table.time.codes_of(times).max(initial=0)
+        if not first or (failed and panel.reg.drift):  # the last quarter of the rows is the present
+            first = max(first, codes[len(codes) * 3 // 4])
         return cls(codes >= first, labels[first])

@@ -70,7 +70,7 @@ def consequences(condition: Condition, panel: Panel) -> list[Grid]:
     ]
     finest = min((p.reference.se for p in populations), default=0.0)
     references = [
-        [p.label, f"{p.rows:,} ({p.share:.0%})", *_estimate(p.reference, finest)]
+        [p.label, f"{p.rows:,} ({words.share(p.share)})", *_estimate(p.reference, finest)]
         for p in populations
     ]
     terms = dict.fromkeys(term for p in populations for term in p.coefficients)
@@ -171,5 +171,7 @@ def row_frame(panel: Panel) -> pd.DataFrame:
 
 def row_level(panel: Panel) -> list[Grid]:
     frame = row_frame(panel).round(3)
-    rows = [list(map(words.label, row)) for row in frame.itertuples(name=None)]
+    # Under group=, only the rows of a group with an alarm have labels.
+    cells = frame.astype(object).where(frame.notna(), "")
+    rows = [list(map(words.label, row)) for row in cells.itertuples(name=None)]
     return _filled("By row", ["Row", *frame.columns], rows)

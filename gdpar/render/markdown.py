@@ -58,6 +58,12 @@ def panel_markdown(panel: Panel, rows: bool = False) -> str:
 def _condition(name: str, condition: Condition, panel: Panel) -> list[str]:
     tables = [*grids.consequences(condition, panel), *grids.tests(condition)]
     body = list(
-        filter(None, [_items(list(phrases.facts(condition).items())), *map(_table, tables)])
+        filter(
+            None,
+            [
+                _items(list(phrases.facts(condition, panel.plan.alpha).items())),
+                *map(_table, tables),
+            ],
+        )
     )
     return [f"### {name}, {phrases.TITLES[name]}", *body] if body else []

@@ -20,6 +20,7 @@ TITLES = {
     "REG": "one regime",
     "CLOS": "ordinary tail",
     "CAL": "calibration",
+    "OVER": "overlap",
 }
 PLOTS = {"HOM": "hom", "REG": "reg", "CLOS": "clos", "CAL": "calibration"}
 VERDICTS = {
@@ -33,6 +34,7 @@ QUESTIONS = {
     "REG": "Do one reference and one set of coefficients hold over the whole period?",
     "CLOS": "Are the extreme individuals the tail of the same population, or a foreign subgroup?",
     "CAL": "Do the predictions match the outcomes: overall, in slope, and in every segment?",
+    "OVER": "Do rows with like covariates differ in their treatment?",
 }
 CAPTIONS = {
     "hom": "Individuals' deviations, and the 95% range of counts from one population.",
@@ -112,7 +114,7 @@ def consequence(panel: Panel) -> str:
     if doubts:
         return f"{doubts[0]} casts some doubt on {subject}"
     untested = [name for name, c in conditions.items() if c.verdict == Verdict.NOT_ASSESSED]
-    if untested:
+    if untested := [name for name in untested if name != "REG" or panel.reg.applies]:
         return f"nothing speaks against {subject}, but {words.listed(untested)} went untested"
     return f"nothing speaks against {subject}"
 
@@ -137,7 +139,12 @@ def _divides_mean(panel: Panel, name: str) -> bool:
 def _reference(panel: Panel) -> str:
     assert panel.reference is not None
     errors = [p.reference.se for c in panel.conditions.values() for p in c.populations]
-    return f"the reference {words.number(panel.reference, min(errors, default=None))}{scale(panel)}"
+    figure = words.number(panel.reference, min(errors, default=None))
+    return f"the {_estimand(panel)} {figure}{scale(panel)}"
+
+
+def _estimand(panel: Panel) -> str:
+    return "effect" if panel.overlap else "reference"
 
 
 def _effect(name: str, condition: Condition) -> str:
@@ -148,15 +155,17 @@ def _effect(name: str, condition: Condition) -> str:
     return f"averages {words.count(len(condition.populations))} {kind}"
 
 
-def details(name: str, condition: Condition) -> list[str]:
+def details(name: str, panel: Panel) -> list[str]:
     """The lines under a condition's finding: each population, and any override."""
+    condition = panel.checks[name]
     lines, populations = [], condition.populations
     # Slopes given for the first population alone are those that all of them share.
     shared = name != "CLOS" and not any(p.coefficients for p in populations[1:])
     for population in populations[:MOST_POPULATIONS]:
         reference = words.number(population.reference.estimate, population.reference.se)
         slopes = f"; {_slopes(population)}" if population.coefficients and not shared else ""
-        lines.append(f"{population.label} ({population.share:.0%}): reference {reference}{slopes}")
+        share = words.share(population.share)
+        lines.append(f"{population.label} ({share}): {_estimand(panel)} {reference}{slopes}")
     if len(populations) > MOST_POPULATIONS:
         lines.append(f"and {len(populations) - MOST_POPULATIONS} more")
     if shared and populations and populations[0].coefficients:
@@ -180,11 +189,14 @@ def overrides(panel: Panel) -> list[str]:
     return [f"{name} {line}" for name, c in panel.checks.items() for line in _override(c)]
 
 
-def facts(condition: Condition) -> dict[str, str]:
+def facts(condition: Condition, alpha: float) -> dict[str, str]:
     """A condition's figures beyond its finding, by name."""
     found: dict[str, str | None] = {}
     if condition.pvalue is not None:
         found["Evidence"] = f"{words.pvalue(condition.pvalue)}, corrected over its tests"
+        passed = condition.verdict == Verdict.PASS and not condition.overridden
+        if passed and condition.pvalue <= alpha:
+            found["Evidence"] = f"{found['Evidence']}; what it shows is too small to matter"
     if condition.size:
         found["Size"] = f"{condition.size:.2f} residual sd"
     found["Explained by"] = condition.explained_by
@@ -232,7 +244,9 @@ def status(panel: Panel) -> list[str]:
 
 
 def next_steps(panel: Panel) -> list[str]:
-    return [c.remedy for c in panel.checks.values() if c.alarmed and c.remedy]
+    steps = [c.remedy for c in panel.checks.values() if c.alarmed and c.remedy]
+    mendable = any(note.fix for note in panel.notes) and not panel.exploratory
+    return steps + ["fit.improve() applies the fixes that predict new rows better."] * mendable
 
 
 def part_kind(panel: Panel) -> str:

@@ -2,11 +2,12 @@
 
 import textwrap
 
+from gdpar.core import words
 from gdpar.core.records import Panel
 from gdpar.render import phrases
 
 WIDTH = 80
-MOST_PARTS = 8
+MOST_PARTS, MOST_NOTES = 8, 3
 
 
 def wrap(text: str, lead: str = "", indent: int | None = None) -> list[str]:
@@ -24,16 +25,22 @@ def panel_text(panel: Panel) -> str:
     for name, condition in panel.checks.items():
         lead = f"{name:6}{phrases.TITLES[name]:16}{phrases.VERDICTS[condition.verdict]:14}"
         lines += wrap(condition.finding, lead)
-        for detail in phrases.details(name, condition):
+        for detail in phrases.details(name, panel):
             lines += wrap(detail, " " * len(lead), len(lead) + 2)
     lines += wrap(" ".join(phrases.status(panel)))
     lines += _parts(panel)
-    for lead, texts in (
-        ("Note: ", [note.text for note in panel.notes]),
-        ("Next: ", phrases.next_steps(panel)),
-    ):
-        lines += [""] * bool(texts) + [line for text in texts for line in wrap(text, lead)]
+    steps = [line for text in phrases.next_steps(panel) for line in wrap(text, "Next: ")]
+    for block in filter(None, (_notes(panel), steps)):
+        lines += ["", *block]
     return "\n".join(lines)
+
+
+def _notes(panel: Panel) -> list[str]:
+    lines = [line for note in panel.notes[:MOST_NOTES] for line in wrap(note.text, "Note: ")]
+    if rest := panel.notes[MOST_NOTES:]:
+        kinds = words.listed(dict.fromkeys(note.kind.replace("_", " ") for note in rest), 9)
+        lines += wrap(f"and {len(rest)} more in report.notes: {kinds}.", " " * 6)
+    return lines
 
 
 def _parts(panel: Panel) -> list[str]:

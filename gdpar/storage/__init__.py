@@ -19,35 +19,36 @@ from gdpar.model.problem import Problem
 from gdpar.remedies.watch import Watch
 from gdpar.storage.codec import Decoder, Encoder
 from gdpar.storage.migrations import FORMAT_VERSION, migrated
-from gdpar.storage.schema import Contents
+from gdpar.storage.schema import Contents as Contents
+from gdpar.storage.schema import SavedRefit as SavedRefit
 
 FORMAT = "gdpar fit"
 MANIFEST = "fit.json"
 CHECKED_ROWS = 32
 
 
-def save(
-    path: str | PathLike[str],
-    fitted: Fitted,
-    panel: Panel,
-    timings: dict[str, float],
-    watch: Watch | None = None,
-) -> None:
+def contents_of(
+    fitted: Fitted, panel: Panel, timings: dict[str, float], watch: Watch | None = None
+) -> Contents:
     checks = [_some_fitted_values(outcome) for outcome in fitted.outcomes]
     table = fitted.table.without_the_rest()
-    contents = Contents(fitted.spec, table, fitted.outcomes, checks, panel, timings, watch)
+    return Contents(fitted.spec, table, fitted.outcomes, checks, panel, timings, watch)
+
+
+def write(path: str | PathLike[str], contents: Contents | SavedRefit) -> None:
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         header = {"format": FORMAT, "version": FORMAT_VERSION, "written_by": __version__}
         encoded = Encoder(archive).encode(contents)
         archive.writestr(MANIFEST, json.dumps(header | {"contents": encoded}), zipfile.ZIP_DEFLATED)
 
 
-def load(path: str | PathLike[str]) -> tuple[Fitted, Contents]:
+def load(path: str | PathLike[str]) -> tuple[Contents | SavedRefit, list[Fitted]]:
+    """What the file holds, and each of its fits rebuilt."""
     try:
         with zipfile.ZipFile(Path(path).expanduser()) as archive:
             manifest = _manifest(archive, path)
             contents = Decoder(archive).decode(migrated(manifest["contents"], manifest["version"]))
-        return _rebuilt(contents), contents
+        return contents, list(map(_rebuilt, contents.fits))
     except StorageError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:

@@ -78,12 +78,13 @@ _UNCALIBRATED: dict[str, Any] = {
     **dict.fromkeys(("labels", "actual", "expected", "slope", "segment", "trace")),
 }
 _ADDED_IN_2: dict[str, dict[str, Any]] = {
-    "Panel": {"calibration": {"calibration": _UNCALIBRATED}},
+    "Panel": {"calibration": {"calibration": _UNCALIBRATED}, "overlap": None, "residuals": None},
+    "Note": {"fix": None},
     "Break": {"kind": "jump"},
     "Coded": {"within": {"tuple": []}},
     "Spec": {"errors": "model"},
-    "Table": {"scales": {"dict": []}},
-    "Reg": {"drift": None, "pattern": None},
+    "Table": {"scales": {"dict": []}, "at_once": False, "clocks": {"dict": []}},
+    "Reg": {"drift": None, "pattern": None, "applies": True},
     "WindowTrace": {"course_time": None, "course": None},
 }
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
+import pandas as pd
 from pydantic import BaseModel
 
 from gdpar.core import records, traces
@@ -31,12 +32,14 @@ from gdpar.remedies import innovations
 from gdpar.remedies.dependence import Dependence
 from gdpar.remedies.linearised import Corrections
 from gdpar.remedies.martingale import Martingale
+from gdpar.remedies.membership import Gate
+from gdpar.remedies.partition import Partition
 from gdpar.remedies.watch import MonitorState, Watch
 
 
 @dataclass(frozen=True)
 class Contents:
-    """Everything in one file."""
+    """One fit, as a file holds it."""
 
     spec: Spec
     table: Table
@@ -47,6 +50,21 @@ class Contents:
     timings: dict[str, float]
     watch: Watch | None
     """Of a saved monitor."""
+
+    @property
+    def fits(self) -> list["Contents"]:
+        return [self]
+
+
+@dataclass(frozen=True)
+class SavedRefit:
+    partition: Partition
+    fits: list[Contents]
+    parts: list[tuple[Any, int, list[int] | None]]
+    """Each label, the place of its fit and, if that is a shared one, its groups there."""
+    panel: records.Panel
+    summary: str
+    before_after: pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -82,6 +100,9 @@ _LINEAR = "state covariance modulations effects convergence"
 
 RECORDS = {
     "fit": Stored(Contents, "spec table outcomes checks panel timings watch"),
+    "refit": Stored(SavedRefit, "partition fits parts panel summary before_after"),
+    "partition": Stored(Partition, "spec table labels share given cuts hidden gate"),
+    "gate": Stored(Gate, "covariates columns coef covariance"),
     # What was asked for.
     "spec": Stored(Spec, "formulas families path options plan seed n_jobs errors"),
     "plan": Stored(
@@ -102,7 +123,7 @@ RECORDS = {
     "table": Stored(
         Table,
         "frame position index time unit group weights weight_kind weight_name dropped rows_dropped "
-        "scales",
+        "scales at_once clocks",
         unstored={"spare": None},
     ),
     "coded_column": Stored(Coded, "name codes labels within"),
@@ -126,14 +147,14 @@ RECORDS = {
     # The report. The version of its JSON is that of the release that loads it.
     "panel": Stored(
         records.Panel,
-        "hom reg clos calibration reference link rows identifiability convergence notes plan "
-        "plan_hash exploratory groups coordinates provenance curves",
+        "hom reg clos calibration overlap reference link rows identifiability convergence notes "
+        "plan plan_hash exploratory groups coordinates provenance curves residuals",
         unstored={"schema_version": records.Panel.model_fields["schema_version"].default},
     ),
     "hom": Stored(
         records.Hom, f"{_CONDITION} bic_difference silhouette explaining_column membership trace"
     ),
-    "reg": Stored(records.Reg, f"{_CONDITION} breaks drift pattern trace"),
+    "reg": Stored(records.Reg, f"{_CONDITION} breaks drift pattern trace applies"),
     "clos": Stored(records.Clos, f"{_CONDITION} members profile"),
     "calibration": Stored(
         records.Calibration, f"{_CONDITION} basis actual expected slope segment trace"
@@ -151,7 +172,9 @@ RECORDS = {
         records.Identifiability, "verdict finding smallest_eigenvalue condition_number"
     ),
     "convergence": Stored(records.Convergence, "converged finding details dormant"),
-    "note": Stored(records.Note, "kind text"),
+    "note": Stored(records.Note, "kind text fix", unstored={"proposal": None}),
+    "fix": Stored(records.Fix, "terms formulas family gain"),
+    "residual_trace": Stored(traces.ResidualTrace, "fitted residual"),
     "row_counts": Stored(records.Rows, "used dropped gaps units"),
     "provenance": Stored(
         records.Provenance, "model family source weights seed fingerprint versions"

@@ -10,6 +10,7 @@ from gdpar.core.evidence import Evidence
 from gdpar.core.table import Table
 from gdpar.model.families import Family, get_family
 from gdpar.model.families.base import LINKS
+from gdpar.model.recording import as_recorded
 from gdpar.model.robust import of_means
 from gdpar.stats.intervals import Marginals
 
@@ -47,9 +48,9 @@ class Forecast:
             return cls(table, _working(family, y, params), params["mu"], weight, linked=True)
         mean = family.mean(params) if own is None or own.expected is None else own.expected
         if family.scale:
-            scale = np.array(family.scale)
-            expected = scale[0] + mean * np.ptp(scale) / (len(scale) - 1)
-            return cls(table, scale[y.astype(int)], expected, weight)
+            return cls(
+                table, np.array(family.scale)[y.astype(int)], as_recorded(family, mean), weight
+            )
         if family.link == "identity":
             return cls(table, y, mean, weight)
         size = np.broadcast_to(params.get("trials", 1.0), len(y))

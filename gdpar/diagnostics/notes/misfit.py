@@ -1,4 +1,4 @@
-"""Everyday misfit, read off the large parts of the fitted model and put into words with its fix."""
+"""Everyday misfit, read off the large parts of the fitted model and put into words."""
 
 import re
 from collections.abc import Iterator
@@ -8,11 +8,14 @@ from scipy import special
 
 from gdpar.core import words
 from gdpar.core.arrays import Array, standardise
+from gdpar.core.changes import Change
 from gdpar.core.evidence import Evidence
 from gdpar.core.records import Note
 from gdpar.core.times import elapsed
 from gdpar.core.words import quoted
+from gdpar.diagnostics.notes.influence import influence_notes
 from gdpar.diagnostics.notes.outcome import outcome_notes
+from gdpar.diagnostics.notes.proposing import adding, other_scales, proposed, spelt, time_as_number
 from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.residuals import Residuals
 from gdpar.diagnostics.null.units import Units
@@ -30,24 +33,26 @@ UNEQUAL_SPREAD = "use robust standard errors, and let prediction intervals follo
 def misfit_notes(evidence: Evidence, model: Model, groupings: list[Units]) -> list[Note]:
     residuals = Residuals.of(model)
     return [
+        *influence_notes(evidence),
+        *outcome_notes(evidence, model, residuals),
         *_mean(evidence, model, residuals),
         *_dependence(model, residuals, groupings, evidence),
         *_spread(evidence, model),
-        *outcome_notes(evidence, model, residuals),
     ]
 
 
-def season_notes(evidence: Evidence, seasons: list[Season]) -> list[Note]:
+def season_notes(evidence: Evidence, seasons: list[Season]) -> Iterator[Note]:
     if not seasons or (time := evidence.table.time) is None:
-        return []
-    since, unit = elapsed(time.labels)
-    periods = (f"{float(f'{since[-1] / season.cycles:.3g}'):g}" for season in seasons)
-    unit = unit or f"in {time.name}"
-    fix = "add its sine and cosine, or a factor for the place in the cycle"
-    return [
-        Note(kind="season", text=f"The mean has a cycle with a period of {period} {unit}: {fix}.")
-        for period in periods
-    ]
+        return
+    (since, unit), name = elapsed(time.labels), time_as_number(evidence)
+    advice = "add its sine and cosine, or a factor for the place in the cycle"
+    for period in (since[-1] / season.cycles for season in seasons):
+        # Over many cycles, a rounded period falls out of step.
+        lengths = dict.fromkeys(f"{float(f'{period:.{digits}g}'):g}" for digits in (2, 3, 6))
+        terms = (f"s({name}, period={length})" for length in lengths if name)
+        shown = f"{float(f'{period:.3g}'):g} {unit or f'in {time.name}'}"
+        finding = f"The mean has a cycle with a period of {shown}"
+        yield proposed(evidence, "season", finding, adding(evidence, *terms), advice, advice)
 
 
 def _stands_out(effect: Array, information: Array | float, edf: float) -> bool:
@@ -65,49 +70,73 @@ def _mean(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[No
     x = np.insert(sample.x, 0, 1, axis=1) * root[:, None]
     effects = np.column_stack([model.effect("mu", [term]) * root for term in terms])
     for term, beyond in zip(terms, (effects - x @ np.linalg.lstsq(x, effects)[0]).T):
-        names = sorted(map(quoted, term.variables))
         if not _stands_out(beyond, 1.0, model.edf["mu", term]):
             continue
+        names, written = sorted(term.variables), [quoted(name) for name in sorted(term.variables)]
         if term.kind == "link":
-            text = "The effects do not add up on this scale: try another family, or interactions."
-            yield Note(kind="curvature", text=text)
+            finding = "The effects do not add up on this scale"
+            elsewhere = "try another link, or interactions"
+            yield proposed(evidence, "curvature", finding, other_scales(evidence), elsewhere)
         elif term.kind == "curvature":
-            smooth = f"s({names[0]})"
-            known = smooth in evidence.regressors.names
-            fix = f"{smooth} is too stiff; raise its k" if known else f"add {smooth}"
-            fix = evidence.advice(fix, "add a spline or a transform of it")
-            yield Note(kind="curvature", text=f"The mean bends with {names[0]}: {fix}.")
+            known = f"s({written[0]})" in evidence.regressors.names
+            rivals = [f"s({written[0]}{k})" for k in ([", k=40", ", k=80"] if known else [""])]
+            finding = f"The mean bends with {written[0]}"
+            elsewhere = "add a spline or a transform of it"
+            yield proposed(evidence, "curvature", finding, adding(evidence, *rivals), elsewhere)
         else:
-            text = f"The effect of {names[0]} depends on {names[1]}: add {':'.join(names)}."
-            yield Note(kind="interaction", text=text)
+            finding = f"The effect of {written[0]} depends on {written[1]}"
+            changes = adding(evidence, *_interactions(evidence, model, names))
+            yield proposed(evidence, "interaction", finding, changes, f"add {':'.join(written)}")
+
+
+def _can_bend(evidence: Evidence, model: Model, name: str) -> bool:
+    covariates = model.sample.covariates
+    number = covariates.continuous[covariates.by_variable[name][0]]
+    return bool(number and spelt(evidence, name) == quoted(name))
+
+
+def _interactions(evidence: Evidence, model: Model, names: list[str]) -> Iterator[str]:
+    """The product, and then a surface or a curve for each level."""
+    yield ":".join(spelt(evidence, name) for name in names)
+    numbers = [name for name in names if _can_bend(evidence, model, name)]
+    if len(numbers) == 2:
+        yield f"te({quoted(names[0])}, {quoted(names[1])}, k=5)"
+    elif numbers:
+        by = next(name for name in names if name not in numbers)
+        yield f"s({quoted(numbers[0])}, by={spelt(evidence, by)}, k=8)"
 
 
 def _spread(evidence: Evidence, model: Model) -> Iterator[Note]:
-    family, covariates = get_family(evidence.family), model.sample.covariates
-    name = (family.dispersion or ("shape",))[0]
-    for term in model.terms["sigma"] if name in family.parameters else ():
+    """The covariates and the time make one note, since one formula follows them all."""
+    family, covariates, time = get_family(evidence.family), model.sample.covariates, None
+    phrases, lines, curves = [], [], []
+    for term in model.terms["sigma"] if family.spread else ():
         effect = model.effect("sigma", [term])
         if term.kind == "own spread" or not _stands_out(effect, 1.5, model.edf["sigma", term]):
             continue
         if term.kind == "spread with mean":
-            fix = evidence.advice("try another family", UNEQUAL_SPREAD)
-            text = f"The spread changes with the mean: {fix}."
-        elif term.kind == "spread over time":
-            fix = "a formula for it in terms of time would follow that"
-            text = f"The spread changes over time: {evidence.advice(fix, UNEQUAL_SPREAD)}."
+            finding = "The spread changes with the mean"
+            yield proposed(evidence, "spread", finding, other_scales(evidence), UNEQUAL_SPREAD)
+            continue
+        if term.kind == "spread over time":
+            phrase, name = "changes over time", time_as_number(evidence)
+            time, bends = not name, True
         else:
-            variable, column = (
-                quoted(term.variables[0]),
-                covariates.by_variable[term.variables[0]][0],
-            )
-            trend = (
-                np.mean(standardise(effect) * covariates.scores[:, column])
-                * covariates.continuous[column]
-            )
+            column = covariates.by_variable[variable := term.variables[0]][0]
+            name, bends = spelt(evidence, variable), _can_bend(evidence, model, variable)
+            trend = np.mean(standardise(effect) * covariates.scores[:, column]) * bends
             verb = "grows" if trend > 0.7 else "shrinks" if trend < -0.7 else "changes"
-            fix = evidence.advice(f"add the formula '{name} ~ {variable}'", UNEQUAL_SPREAD)
-            text = f"The spread {verb} with {variable}: {fix}."
-        yield Note(kind="spread", text=text)
+            phrase = f"{verb} with {quoted(variable)}"
+        phrases.append(phrase)
+        if name:
+            lines.append(name)
+            curves.append(f"s({name}, k=8)" if bends else name)
+    if phrases:
+        rivals = dict.fromkeys(tuple(dict.fromkeys(own)) for own in (lines, curves) if own)
+        changes = [Change(evidence.outcome, terms, of_spread=True) for terms in rivals]
+        otherwise = "a formula for it in terms of time would follow that" * bool(time)
+        finding = f"The spread {words.listed(phrases)}"
+        yield proposed(evidence, "spread", finding, changes, UNEQUAL_SPREAD, otherwise)
 
 
 def _dependence(
@@ -123,10 +152,11 @@ def _dependence(
         if slopes := [sample.names[own.column] for own in added]:
             by = ":".join(map(quoted, name.split(":")))
             terms = " + ".join(dict.fromkeys(re.sub(r"\[.*?]", "", own) for own in slopes))
-            fix = f"({'0 + ' * units.have_own_levels}{terms} | {by})"
-            fix = evidence.advice(fix, "random slopes, or cluster the standard errors")
-            text = f"{who} differ in their slopes of {words.listed(slopes)}: model that with {fix}."
-            yield Note(kind="slopes", text=f"{text} The coefficient is their mean.")
+            changes = adding(evidence, f"({'0 + ' * units.have_own_levels}{terms} | {by})")
+            finding = f"{who} differ in their slopes of {words.listed(slopes)}"
+            elsewhere = "use random slopes, or cluster the standard errors"
+            otherwise = "the coefficient is their mean"
+            yield proposed(evidence, "slopes", finding, changes, elsewhere, otherwise)
         if terms := words.listed(sample.names[j] for j in units.confounded(10 * CLEAR)):
             text = (
                 f"{who} have effects that go with their own mean of {terms}, so the slope is not "

@@ -7,8 +7,10 @@ from scipy import special
 
 from gdpar.core import words
 from gdpar.core.arrays import standardise
+from gdpar.core.changes import Change
 from gdpar.core.evidence import Evidence
 from gdpar.core.records import Note
+from gdpar.diagnostics.notes.proposing import families, other_scales, proposed
 from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.residuals import Residuals
 from gdpar.model.families import get_family
@@ -17,12 +19,33 @@ MOST_SCALE_POINTS = 11
 
 
 def outcome_notes(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[Note]:
+    if few := _few_values(evidence, model):
+        yield few
+        return
     yield from _scale(evidence, model)
     yield from _heaps(evidence, model)
     if get_family(evidence.family).discrete:
         yield from _counts(evidence, model, residuals)
     if not model.sample.outcome.binary:
         yield from _shape(evidence, model, residuals)
+
+
+def _few_values(evidence: Evidence, model: Model) -> Note | None:
+    """A yes/no outcome or a rating, in a continuous family."""
+    family, y = get_family(evidence.family), evidence.y
+    if family.discrete or "censored" in evidence.params or model.sample.outcome.edges is None:
+        return None
+    values = np.unique(y)
+    if values.tolist() == [0, 1]:
+        changes = families(evidence, "bernoulli")
+        return proposed(evidence, "scale", "The outcome is 0 or 1", changes, "use a classifier")
+    if len(values) > min(MOST_SCALE_POINTS, len(y) / 5) or (values % 1).any():
+        return None
+    finding = f"The outcome takes only {len(values)} whole values"
+    # A count is mostly near zero. Were it a rating, no new row could pass its top.
+    counted = ["poisson", "negbin"] * bool(values[0] == 0 and np.median(y) < values[-1] / 3)
+    changes = families(evidence, *counted, "ordinal")
+    return proposed(evidence, "scale", finding, changes, "use an ordinal or a count model")
 
 
 def _scale(evidence: Evidence, model: Model) -> Iterator[Note]:
@@ -35,12 +58,10 @@ def _scale(evidence: Evidence, model: Model) -> Iterator[Note]:
         or model.constant("skew") < 0.2
     ):
         return
+    finding, elsewhere = "Effects and noise multiply", "use a gamma or Tweedie loss"
     if y.min() <= 1 and not (y % 1).any():
-        fix = evidence.advice("family='poisson' or 'negbin'", "a Poisson loss or a count model")
-        yield Note(kind="scale", text=f"The outcome behaves as a count: use {fix}.")
-    elif y.min() > 0:
-        fix = evidence.advice("family='lognormal' or 'gamma'", "a gamma loss with a log link")
-        yield Note(kind="scale", text=f"Effects and noise multiply: use {fix}.")
+        finding, elsewhere = "The outcome behaves as a count", "use a Poisson loss or a count model"
+    yield proposed(evidence, "scale", finding, other_scales(evidence), elsewhere)
 
 
 def _heaps(evidence: Evidence, model: Model) -> Iterator[Note]:
@@ -63,11 +84,12 @@ def _heaps(evidence: Evidence, model: Model) -> Iterator[Note]:
         where = words.listed(map(words.number, values[limits]))
         apart = model.posterior.background[1:].sum() > counts[limits].sum() / 2
         ends = (f"{('lower', 'upper')[end]}={values[end]:.15g}" for end in limits)
-        censor = f"censor them, as in y | limits({', '.join(ends)})"
-        censor = evidence.advice(censor, "use a censored (tobit) model")
-        fix = "model that part apart" if apart or not family.tails_on else censor
-        share = counts[limits].sum() / len(y)
-        yield Note(kind="heap", text=f"{share:.0%} of outcomes pile up at {where}: {fix}.")
+        censor = bool(family.tails_on and not apart)
+        changes = [Change(evidence.outcome, limits=", ".join(ends))] * censor
+        finding = f"{counts[limits].sum() / len(y):.0%} of outcomes pile up at {where}"
+        otherwise = "model that part apart"
+        elsewhere = "use a censored (tobit) model" if censor else otherwise
+        yield proposed(evidence, "heap", finding, changes, elsewhere, otherwise)
 
 
 def _counts(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[Note]:
@@ -78,6 +100,7 @@ def _counts(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[
     score = family.derivatives(y, evidence.params)[0]["mu"]
     pearson = evidence.table.average(np.minimum(score**2 / family.weight(evidence.params), 25))
     wide = min(ratio, pearson) > max(1.2, 1 + 5 / np.sqrt(evidence.table.total))
+    wider, inflated = [family.overdispersed] if family.overdispersed else [], []
     if family.link == "log" and "zero" not in family.parameters:
         zeros = np.sum(y[model.sample.rows] == 0)
         shares = dict(zip(model.sample.background, model.posterior.background))
@@ -87,17 +110,18 @@ def _counts(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[
         )
         if absent or heaped > max(0.05 * len(model.sample), 4 * np.sqrt(zeros), zeros / 2):
             dispersed = wide or "shape" in family.parameters
-            better = "'zinb' or 'hurdle_negbin'" if dispersed else "'zip' or 'hurdle_poisson'"
-            fix = evidence.advice(f"family={better}", "a zero-inflated or hurdle model")
-            yield Note(kind="zeros", text=f"Zeros follow a rule of their own: use {fix}.")
-            return
-    if wide and family.overdispersed and evidence.table.unit is None:
-        wider = "a beta-binomial" if family.has_trials else "a negative binomial"
-        fix = evidence.advice(
-            f"family='{family.overdispersed}'", f"{wider} model, or robust errors"
+            inflated = ["zinb", "hurdle_negbin"] if dispersed else ["zip", "hurdle_poisson"]
+    if wide and wider:
+        kind = "a beta-binomial" if family.has_trials else "a negative binomial"
+        finding = f"The variance is {ratio:.1f} times the family's"
+        changes, elsewhere = families(evidence, *wider, *inflated), f"use {kind} model"
+        yield proposed(evidence, "overdispersion", finding, changes, elsewhere)
+    if inflated:
+        finding, elsewhere = (
+            "Zeros follow a rule of their own",
+            "use a zero-inflated or hurdle model",
         )
-        text = f"The variance is {ratio:.1f} times the family's: use {fix}."
-        yield Note(kind="overdispersion", text=text)
+        yield proposed(evidence, "zeros", finding, families(evidence, *inflated), elsewhere)
 
 
 def _shape(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[Note]:
@@ -110,14 +134,15 @@ def _shape(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[N
     lean = (high + low) / (high - low)
     if family in ("gaussian", "student_t", "lognormal") and abs(lean) > max(0.1, 4 / np.sqrt(n)):
         positive = lean > 0 and evidence.y.min() > 0 and family != "lognormal"
-        gamma = evidence.advice("try family='gamma'", "try a gamma model")
-        fix = gamma if positive else "prefer conformal prediction intervals"
-        side = "right" if lean > 0 else "left"
-        yield Note(kind="skew", text=f"The errors are skewed to the {side}: {fix}.")
+        otherwise = "prefer conformal prediction intervals"
+        finding = f"The errors are skewed to the {'right' if lean > 0 else 'left'}"
+        changes = other_scales(evidence) if lean > 0 or family == "lognormal" else []
+        elsewhere = "try a gamma model" if positive else otherwise
+        yield proposed(evidence, "skew", finding, changes, elsewhere, otherwise)
     elif heavy and family == "gaussian":
-        text = f"The tails are heavy, with {(far + wild) / n:.1%} of rows beyond 3 sd"
-        fix = evidence.advice("family='student_t'", "a robust loss, such as Huber's")
-        yield Note(kind="tails", text=f"{text}: use {fix}.")
+        finding = f"The tails are heavy, with {(far + wild) / n:.1%} of rows beyond 3 sd"
+        elsewhere = "use a robust loss, such as Huber's"
+        yield proposed(evidence, "tails", finding, families(evidence, "student_t"), elsewhere)
     elif (
         family != "student_t"
         and (stray := (np.abs(z) > 6) & (model.posterior.background[0] > 0.5)).any()

@@ -10,7 +10,7 @@ from gdpar.core.evidence import Evidence, follow_time
 from gdpar.core.groupings import lies_within
 from gdpar.core.plan import Plan
 from gdpar.core.records import Break, Drift, Reg, Test, Verdict
-from gdpar.core.table import Coded
+from gdpar.core.table import Coded, Table
 from gdpar.core.traces import WindowTrace
 from gdpar.diagnostics import thresholds
 from gdpar.diagnostics.reg.check import Regimes, Timeline
@@ -29,7 +29,7 @@ TRACE_POINTS = 200
 def reg_record(evidence: Evidence, timeline: Timeline | None, plan: Plan, n_jobs: int = 1) -> Reg:
     time = evidence.table.time
     if time is None:
-        return not_assessed(Reg, "no time column; pass time=")
+        return without_time(evidence.table)
     if timeline is None:
         return not_assessed(Reg, _obstacle(evidence, time))
     tests = [
@@ -53,6 +53,12 @@ def reg_record(evidence: Evidence, timeline: Timeline | None, plan: Plan, n_jobs
         return _passed(evidence, timeline, record, plan)
     breaks = _breaks(timeline.regimes.course, time, starts, probability)
     return _alarm(evidence, time, timeline, timeline.regimes, record.but(breaks=breaks))
+
+
+def without_time(table: Table) -> Reg:
+    if table.at_once:
+        return not_assessed(Reg, "does not apply to rows collected at once").but(applies=False)
+    return not_assessed(Reg, "no time column; pass time=, or time=False if there is no order")
 
 
 def has_level_for_each_time(evidence: Evidence) -> bool:

@@ -177,6 +177,11 @@ class Family(Density):
         return self.name.removeprefix("censored ").split()[0]
 
     @property
+    def spread(self) -> str | None:
+        """The parameter that sets how far outcomes scatter about a given mean."""
+        return next((name for name in ("sigma", "shape", "phi") if name in self.links), None)
+
+    @property
     def sets_zeros_apart(self) -> bool:
         """Whether the battery judges the zeros separately from the other outcomes."""
         return self.has_zeros or "zero" in self.links

@@ -8,7 +8,7 @@ from gdpar.core.errors import unknown
 from gdpar.core.records import Panel
 from gdpar.core.threads import SETTINGS
 from gdpar.render import phrases
-from gdpar.render.plots import conditions, model, regimes
+from gdpar.render.plots import conditions, model, regimes, residuals
 from gdpar.render.plots.style import HEIGHT, WIDTH, Plot, wrapped
 
 DRAW: dict[str, Callable[[Any, Panel], None]] = {
@@ -16,10 +16,13 @@ DRAW: dict[str, Callable[[Any, Panel], None]] = {
     "reg": regimes.windows,
     "clos": conditions.profile,
     "calibration": conditions.actual_against_expected,
+    "residuals": residuals.against_fitted,
+    "qq": residuals.against_normal,
     "groups": model.groups,
     "curves": model.curves,
 }
 ABSENT = {"groups": "the model has no groups", "curves": "the model has no smooth terms"}
+ABSENT |= dict.fromkeys(("residuals", "qq"), "this report holds no residuals")
 
 
 def available(panel: Panel) -> list[str]:
@@ -29,6 +32,8 @@ def available(panel: Panel) -> list[str]:
         "reg": panel.reg.trace,
         "clos": panel.clos.profile,
         "calibration": panel.calibration.trace,
+        "residuals": panel.residuals,
+        "qq": panel.residuals,
         "groups": any(part.reference is not None for part in panel.groups.values()),
         "curves": panel.curves,
     }
@@ -53,7 +58,8 @@ def _single(panel: Panel, which: str, titled: bool) -> Plot:
 
 
 def _overview(panel: Panel) -> Plot:
-    names = [*map(phrases.PLOTS.__getitem__, panel.checks), *["groups"] * bool(panel.groups)]
+    names = [phrases.PLOTS[name] for name in panel.checks if name in phrases.PLOTS]
+    names += ["groups"] * bool(panel.groups)
     rows = ceil(len(names) / 3)
     across = ceil(len(names) / rows)
     figure = Plot(figsize=(across * WIDTH, rows * (HEIGHT + 0.3) + 0.4), layout="constrained")

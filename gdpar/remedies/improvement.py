@@ -1,0 +1,155 @@
+"""The fixes that make a model predict held-out rows better, applied one at a time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gdpar.core.arrays import Array
+from gdpar.core.changes import Change
+from gdpar.core.records import Note
+from gdpar.core.threads import one_thread
+from gdpar.diagnostics.battery import run_battery
+from gdpar.diagnostics.calibration.record import calibration_of
+from gdpar.estimation.comparison import se_of_mean
+from gdpar.estimation.cross_validation import folds_of, hold_out, unpredictable
+from gdpar.estimation.fitted import Fitted
+from gdpar.estimation.spec import Spec
+from gdpar.model.formula import Censoring
+from gdpar.remedies.fixes import LEAST_GAIN, with_fixes
+from gdpar.remedies.trials import Trial, sample_of
+
+FOLDS, MOST_ROUNDS, MOST_ROWS = 5, 4, 10_000
+SURE = 2.0
+"""The standard errors by which a change must raise the held-out log score."""
+COSTLY = 1.0
+"""And those by which it may raise the squared error. A better spread must not cost the mean."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One model, fitted to each of some sets of rows."""
+
+    trials: list[Trial]
+
+    def after(self, change: Change) -> "Candidate | None":
+        trials = [found for trial in self.trials if (found := trial.after(change))]
+        return Candidate(trials) if len(trials) == len(self.trials) else None
+
+    @property
+    def score(self) -> float:
+        return sum(trial.score for trial in self.trials)
+
+    @cached_property
+    def held_out(self) -> Array:
+        """By row: its log score, its individual, and each outcome's squared error."""
+        parts = [_cross_validated(trial) for trial in self.trials]
+        for k, part in enumerate(parts):
+            part[1] = part[1] * len(parts) + k
+        return np.hstack(parts)
+
+    @cached_property
+    def misses(self) -> int:
+        """How many of its fits' predictions fail calibration."""
+        return sum(
+            calibration_of(outcome.evidence(), trial.spec.plan)[0].verdict == "fail"
+            for trial in self.trials
+            for outcome in trial.fitted.outcomes
+        )
+
+    def gain_over(self, other: "Candidate") -> float:
+        """In held-out log score for each row; zero unless it is sure and spares the mean."""
+        own, theirs = self.held_out, other.held_out
+        scored = ~np.isnan(own[0] + theirs[0])
+        if scored.sum() < 0.9 * np.sum(~np.isnan(theirs[0])) or scored.sum() < 2 * FOLDS:
+            return 0.0
+        with np.errstate(all="ignore"):  # a wild prediction is simply no gain
+            gain, _, *losses = (own - theirs)[:, scored]
+            individual = np.unique(own[1, scored], return_inverse=True)[1]
+            sure = gain.mean() > SURE * se_of_mean(gain, individual)
+            free = all(loss.mean() <= COSTLY * se_of_mean(loss, individual) for loss in losses)
+        return float(gain.mean()) if sure and free and self.misses <= other.misses else 0.0
+
+    def changes(self) -> list[Change]:
+        """Those of the notes, by their gain."""
+        notes = []
+        for fitted in (trial.fitted for trial in self.trials):
+            evidence = [outcome.evidence() for outcome in fitted.outcomes]
+            panel = run_battery(evidence, fitted.spec.plan, fitted.spec.seed, fitted.spec.n_jobs)
+            notes += with_fixes(panel.notes, fitted)
+        return _by_gain(notes)
+
+
+def _by_gain(notes: list[Note]) -> list[Change]:
+    gains = sorted(
+        (-note.fix.gain, k) for k, note in enumerate(notes) if note.fix and note.proposal
+    )
+    return list(dict.fromkeys(notes[k].proposal.changes[0] for _, k in gains))
+
+
+def _cross_validated(trial: Trial) -> Array:
+    fitted = trial.fitted
+    table, fold = fitted.table, folds_of(fitted, FOLDS, np.random.default_rng(fitted.spec.seed))
+    found = np.zeros((2 + len(fitted.outcomes), len(table)))
+    for k, (outcome, step) in enumerate(zip(fitted.outcomes, trial.steps)):
+        problem, scores = outcome.problem, np.full(len(table), np.nan)
+        y = np.array(scale)[problem.y.astype(int)] if (scale := problem.family.scale) else problem.y
+        for held in (fold == number for number in np.unique(fold)):
+            if len(rows := np.flatnonzero(held & ~unpredictable(problem, held))):
+                own = hold_out(outcome, fitted.spec, rows, np.full(len(rows), 0.5), step)
+                scores[rows] = own.log_score if own.converged else np.nan
+                # Under limits(), the mean is that of an outcome which is not recorded beyond them.
+                limits = problem.formula.censoring or Censoring()
+                found[2 + k, rows] = (own.mean.clip(limits.lower, limits.upper) - y[rows]) ** 2
+        found[0] += scores
+    found *= 1 if table.mass is None else table.mass
+    found[1] = table.unit.codes if table.unit else np.arange(len(table))
+    return found
+
+
+def improved(fits: list[Fitted]) -> tuple[Spec, float]:
+    """For fits of one model to separate rows: the better model, and its gain for each row."""
+    spec, total = fits[0].spec, 0.0
+    with one_thread():
+        trials = [Trial.of(spec, sample_of(fitted, MOST_ROWS)) for fitted in fits]
+        best = Candidate([trial for trial in trials if trial])
+        for _ in range(MOST_ROUNDS if best.trials else 0):
+            before = best
+            for change in best.changes():
+                rival = best.after(change) if _keeps_priors(spec, change) else None
+                if rival and (gain := rival.gain_over(best)):
+                    best, total = rival, total + gain
+                    if change.family:  # the other fixes were for the old scale
+                        break
+            if best is before:
+                break
+    return best.trials[0].spec if best.trials else spec, total
+
+
+def improvement_in_words(spec: Spec, gain: float) -> str:
+    if not gain:
+        return "No fix makes this model predict held-out rows better, so it is unchanged."
+    family = f", family={spec.family!r}" * (spec.family != "gaussian")
+    return (
+        f"The held-out log score rises by {gain:.2g} a row with "
+        f"gdpar({spec.formula!r}, data{family})."
+    )
+
+
+def with_shape(fits: list[tuple[Fitted, list[Note]]]) -> Spec:
+    """For fits of one model to separate rows: the model with the terms that their notes ask for,
+    where those help all the rows together. The family stays, and so does the references' scale."""
+    spec = fits[0][0].spec
+    changes = [own for own in _by_gain([n for _, notes in fits for n in notes]) if own.terms]
+    trials = [Trial.of(spec, sample_of(fitted)) for fitted, _ in fits if changes]
+    best = Candidate([trial for trial in trials if trial])
+    for change in changes if best.trials else ():
+        rival = best.after(change)
+        if rival and rival.score > best.score + LEAST_GAIN and rival.misses <= best.misses:
+            best = rival
+    return best.trials[0].spec if best.trials else spec
+
+
+def _keeps_priors(spec: Spec, change: Change) -> bool:
+    """The user's priors are for their own family's parameters and scale."""
+    return not (change.family and getattr(spec.path_options, "priors", None))
