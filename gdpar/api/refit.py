@@ -106,9 +106,7 @@ class Refit(Generic[FitT]):
             why = "the alarm marks out no rows" if alarmed else "no condition raised an alarm"
             summary = f"{self.summary} Nothing to remedy: {why}.".strip()
             return Refit(known, summary, self.before_after, self._wrap)
-        result = self._after(
-            stage.refitted, " ".join(stage.said), outcome_of(stage.refitted.report)
-        )
+        result = self._after(stage.refitted, stage.account, outcome_of(stage.refitted.report))
         first = known.analyses[0]
         plain = first.fitted.table.group is None and len(first.fitted.coordinates) == 1
         if plain and known.partition.labels is None and len(stage.conditions) == 1:

@@ -32,6 +32,13 @@ class Stage:
     """A sentence or two for each step so far."""
     conditions: tuple[str, ...] = ()
     """Those that the steps were for."""
+    shaped: bool = False
+
+    @property
+    def account(self) -> str:
+        model = "; ".join(self.refitted.partition.spec.formulas)
+        shape = f"With the curvature and spread that it needs, the model is {model}."
+        return " ".join([*self.said, *[shape] * self.shaped])
 
     @property
     def trouble(self) -> tuple[int, int]:
@@ -46,20 +53,18 @@ def remedied(start: Refitted, subgroup: str) -> Stage | None:
     """None where no alarm marks out any rows or times."""
     if subgroup not in ("apart", "drop"):
         raise unknown("choice of subgroup", subgroup, ["apart", "drop"])
-    best = stage = _step(Stage(start), subgroup == "drop")
-    if best is None or stage is None:
-        return None
-    for _ in range(MOST_STEPS):
-        if not stage.trouble[0]:
-            break
+    stages = [Stage(start)]
+    while len(stages) <= MOST_STEPS and (len(stages) == 1 or stages[-1].trouble[0]):
         try:
-            stage = _step(stage, subgroup == "drop")
+            stage = _step(stages[-1], subgroup == "drop")
         except InputError:  # these rows cannot carry any more
+            if len(stages) == 1:
+                raise
             break
         if stage is None:
             break
-        best = min(best, stage, key=lambda own: own.trouble)
-    return _with_shape(best)
+        stages.append(_with_shape(stage))
+    return min(stages[1:], key=lambda own: own.trouble, default=None)
 
 
 def _pieces(refitted: Refitted) -> Iterator[tuple[Panel, Table, Array]]:
@@ -123,6 +128,7 @@ def _step(stage: Stage, drop: bool) -> Stage | None:
         Refitted.of(partition, first, known),
         (*stage.said, lead, *dict.fromkeys(said)),
         (*stage.conditions, *conditions),
+        stage.shaped,
     )
 
 
@@ -166,8 +172,7 @@ def _with_shape(stage: Stage) -> Stage:
         refitted = Refitted.of(partition, known.analyses[0])
     except InputError:
         return stage
-    said = f"With the curvature and spread that it needs, the model is {'; '.join(spec.formulas)}."
-    shaped = replace(stage, refitted=refitted, said=(*stage.said, said))
+    shaped = replace(stage, refitted=refitted, shaped=True)
     return min(shaped, stage, key=lambda own: own.trouble)
 
 

@@ -1,5 +1,6 @@
 """The one penalised likelihood solver: Newton steps on all of a family's parameters at once."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -202,7 +203,7 @@ class _Newton:
             settled = step.decrement < tolerance or (
                 step.decrement < 1e-5 and bool(self._moved(step))
             )
-            moved, objective = self._search(step, objective, trust=settled)
+            moved, objective = self._search(step, objective, settled, iteration)
             if self.restarts and not iteration:
                 self._after_least_squares()
                 objective = None
@@ -220,23 +221,32 @@ class _Newton:
 
     def _step(self, iteration: int) -> Step:
         model, choose = self.model, iteration < LAST_REML_ITERATION
-        late = iteration >= LAST_SCORING_ITERATION and self.family.scoring_can_cycle
-        derivatives = self.family.observed if late else self.family.derivatives
-        scores, information = derivatives(model.y, self.params)
         jacobians = model.jacobians(self.state)
         for ridge in model.ridges:
             if ridge.value is not None:
                 self.penalty[model.columns(ridge)] = ridge.value * self._precision(ridge)
-        try:
-            missing = self.family.missing(model.y, self.params, jacobians)
-            return self._solve(jacobians, scores, information, choose, missing)
-        except np.linalg.LinAlgError:
-            # Far from the optimum the observed information may be indefinite; this one never is.
-            names = list(jacobians)
-            outer = {(a, b): scores[a] * scores[b] for i, a in enumerate(names) for b in names[i:]}
-            for name in names:  # "mu" alone may be in the outcome's own units
-                outer[name, name] += 1e-9 * (np.mean(outer[name, name]) if name == "mu" else 1)
-            return self._solve(jacobians, scores, outer, choose=False)
+        # Far from the optimum the observed information may be indefinite.
+        for derivatives in (
+            *[self.family.observed] * self._is_late(iteration),
+            self.family.derivatives,
+        ):
+            scores, information = derivatives(model.y, self.params)
+            with suppress(np.linalg.LinAlgError):
+                missing = self.family.missing(model.y, self.params, jacobians)
+                return self._solve(jacobians, scores, information, choose, missing)
+        names = list(jacobians)  # the scores' outer product never is
+        outer = {(a, b): scores[a] * scores[b] for i, a in enumerate(names) for b in names[i:]}
+        for name in names:  # "mu" alone may be in the outcome's own units
+            outer[name, name] += 1e-9 * (np.mean(outer[name, name]) if name == "mu" else 1)
+        return self._solve(jacobians, scores, outer, choose=False)
+
+    def _is_late(self, iteration: int) -> bool:
+        """Whether scoring has had its chance. Where the family is wrong, it can circle for ever."""
+        if iteration < LAST_SCORING_ITERATION or not self.family.scoring_can_cycle:
+            return False
+        # Levels' effects need each row's information to be positive, and the mean's own.
+        plain = self.family.dispersion_factors_out and not np.ndim(self.row_information)
+        return not (self.family.symmetric and (plain or bool(self.effects)))
 
     def _precision(self, ridge: Ridge) -> float:
         if not ridge.relative or not self.family.dispersion:
@@ -283,10 +293,15 @@ class _Newton:
             cost += self.n * np.mean(correction * params[name])
         return float(cost)
 
-    def _search(self, step: Step, loglik: float | None, trust: bool) -> tuple[bool, float | None]:
+    def _search(
+        self, step: Step, loglik: float | None, trust: bool, iteration: int
+    ) -> tuple[bool, float | None]:
         """Take as much of the step as improves the objective; return the new log likelihood."""
         # A step this small stays where the quadratic approximation holds.
-        trust = trust or (step.decrement < 0.5 and np.abs(step.change).max() < 0.05)
+        small = step.decrement < 0.5 and np.abs(step.change).max() < 0.05
+        trust = trust or (
+            small and (iteration < LAST_SCORING_ITERATION or not self.family.scoring_can_cycle)
+        )
         trust = trust and not self.control.conjugate
         if not trust and loglik is None:
             loglik = self.model.loglik(self.params)

@@ -32,9 +32,11 @@ UNEQUAL_SPREAD = "use robust standard errors, and let prediction intervals follo
 
 def misfit_notes(evidence: Evidence, model: Model, groupings: list[Units]) -> list[Note]:
     residuals = Residuals.of(model)
+    dragging = list(influence_notes(evidence))
+    of_outcome = outcome_notes(evidence, model, residuals)
     return [
-        *influence_notes(evidence),
-        *outcome_notes(evidence, model, residuals),
+        *dragging,
+        *(note for note in of_outcome if not (dragging and note.text.startswith("One stray"))),
         *_mean(evidence, model, residuals),
         *_dependence(model, residuals, groupings, evidence),
         *_spread(evidence, model),

@@ -186,6 +186,16 @@ class Family(Density):
         """Whether the battery judges the zeros separately from the other outcomes."""
         return self.has_zeros or "zero" in self.links
 
+    def observed(self, y: Array, p: Params) -> tuple[Params, Information]:
+        if self.link != "identity":
+            return super().observed(y, p)
+        # In units of each row's spread about its mean, so that one step suits any outcome.
+        spread = np.exp(p["sigma"])
+        z, standard = (y - p["mu"]) / spread, p | {"mu": 0.0, "sigma": 0.0}
+        scores, information = by_differences(lambda p: self.logpdf(z, p), standard, self.parameters)
+        scores["mu"] = scores["mu"] / spread
+        return scores, {pair: v / spread ** pair.count("mu") for pair, v in information.items()}
+
     @abstractmethod
     def cdf(self, y: Any, p: Params) -> Any: ...
 

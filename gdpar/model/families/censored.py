@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gdpar.core.arrays import Array, Params
-from gdpar.model.families.base import NUMPY, Family, Information, Ops, by_differences
+from gdpar.model.families.base import NUMPY, Family, Ops
 
 
 class Censored(Family):
@@ -25,16 +25,6 @@ class Censored(Family):
         side = p["censored"]
         tail = self.family.log_tail(y, p, side + 1 - side * side, ops)
         return ops.where(side * side > 0, tail, self.family.logpdf(y, p, ops))
-
-    def observed(self, y: Array, p: Params) -> tuple[Params, Information]:
-        if self.link != "identity":
-            return super().observed(y, p)
-        # In units of each row's spread about its mean, so that one step suits any outcome.
-        spread = np.exp(p["sigma"])
-        z, standard = (y - p["mu"]) / spread, p | {"mu": 0.0, "sigma": 0.0}
-        scores, information = by_differences(lambda p: self.logpdf(z, p), standard, self.parameters)
-        scores["mu"] = scores["mu"] / spread
-        return scores, {pair: v / spread ** pair.count("mu") for pair, v in information.items()}
 
     def level(self, y: Array, p: Params, share: Any) -> Any:
         level, side = self.cdf(y, p), p.get("censored", 0)

@@ -20,6 +20,7 @@ class Gaussian(Family):
     dispersion = ("sigma", -2.0)
     dispersion_factors_out = True
     symmetric = True
+    scoring_can_cycle = True
     tails_on = EVERY_PATH
 
     def logpdf(self, y: Any, p: Params, ops: Ops = NUMPY) -> Any:
@@ -48,6 +49,11 @@ class Gaussian(Family):
         score = residual * weight
         information = {("mu", "mu"): weight, ("sigma", "sigma"): 2.0}
         return {"mu": score, "sigma": residual * score - 1}, information
+
+    def observed(self, y: Array, p: Params) -> tuple[Params, Information]:
+        scores, information = self.derivatives(y, p)
+        bends = {("mu", "sigma"): 2 * scores["mu"], ("sigma", "sigma"): 2 * (scores["sigma"] + 1)}
+        return scores, information | bends
 
     def quantile_residuals(self, y: Array, p: Params, share: Any = 0.5) -> Array:
         return np.asarray((self.linked(y, p) - p["mu"]) * np.exp(-p["sigma"]))
@@ -87,6 +93,7 @@ class StudentT(Family):
     support = "finite numbers"
     dispersion = ("sigma", -2.0)
     symmetric = True
+    scoring_can_cycle = True
     bounds: ClassVar = {"nu": (0.0, 6.0)}
     tails_on = ("vcm",)
 
