@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from gdpar.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from gdpar.api.effect import effect as effect
     from gdpar.api.fit import Fit as Fit
     from gdpar.api.fit import compare as compare
     from gdpar.api.fit import gdpar as gdpar
@@ -39,6 +40,7 @@ _HOMES = {
     "compare": "api.fit",
     "gdpar": "api.fit",
     "load": "api.fit",
+    "effect": "api.effect",
     "gdpar_many": "api.fleet",
     "diagnose": "api.outside",
     "monitor": "api.outside",

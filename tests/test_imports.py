@@ -17,6 +17,7 @@ LAYERS = [
     "adapters",
     "diagnostics",
     "remedies",
+    "treatment",
     "render",
     "reading",
     "storage",

@@ -276,12 +276,12 @@ class Fit:
         Args:
             classes: How many groups to look for.
             tau: The share of the information that is spent on finding them.
-            noise: The known sigma (Gaussian) or shape (gamma, negbin). By default it comes from
-                the one-population fit.
+            noise: The known sigma (Gaussian) or shape (gamma, negbin). By default it is that
+                within the classes if HOM fails, and otherwise the fit's own.
         """
         from gdpar.remedies.contrast import thinned_contrast
 
-        return thinned_contrast(self._fitted, classes, tau, noise)
+        return thinned_contrast(self._fitted, self._analysis.report.hom, classes, tau, noise)
 
     def monitor(self, alpha: float | None = None) -> "Monitor":
         """Watch arriving rows. The chance of ever raising a false alarm is at most `alpha`."""

@@ -131,6 +131,26 @@ SLOPE_MISS = Band(0.5, 0.7)
 """In residual sd. The noise in any learner's predictions flattens their slope, by at most its own
 size: 0.5 where each prediction averages four outcomes, and 0.7 where it averages two."""
 
+# ---- a treatment's effect
+
+CARRIED = Band(0.5, 0.65)
+"""The part of the average effect that would go if a subgroup had the effect of the other rows. From
+a half, the average overstates theirs twofold, and from two thirds threefold."""
+
+CARRIER_SHARE = Band(0.45, 1 / 3)
+"""Of the rows. Up to a third are a subgroup. Near a half, the effect merely varies."""
+
+MOST_ODDS = 50.0
+"""How far a row's odds of treatment may lie from the overall ones. In an even study that is a
+chance of 0.02, at which one row's outcome stands for fifty."""
+
+NO_OVERLAP = Band(0.05, 0.5)
+"""The share of rows beyond those odds. From a half, the effect is not that of most rows."""
+
+DOSE_EXPLAINED = Band(0.9, 0.99)
+"""The covariates' share of a dose's variance. What their fits miss is then magnified 10 or 100
+times."""
+
 # ---- between the conditions
 
 TIE = (1.5, 0.7)

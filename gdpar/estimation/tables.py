@@ -14,11 +14,11 @@ from gdpar.model.families.ordinal import Ordinal
 from gdpar.stats.intervals import Marginals
 
 
-def _intervals(found: Marginals, index: pd.Index, infinite: Array) -> pd.DataFrame:
+def intervals(found: Marginals, index: pd.Index, infinite: Array | None = None) -> pd.DataFrame:
     lower, upper = found.limits()
     columns = {"estimate": found.estimate, "se": found.se, "lower": lower, "upper": upper}
     frame = pd.DataFrame(columns | {"df": found.df, "pvalue": found.pvalue}, index)
-    if infinite.any():
+    if infinite is not None and infinite.any():
         frame.loc[infinite, "estimate"] *= np.inf
         frame.loc[infinite, ["se", "lower", "upper", "pvalue"]] = np.inf, -np.inf, np.inf, np.nan
     return frame
@@ -38,7 +38,7 @@ def theta_ref(fitted: Fitted) -> pd.DataFrame:
     for name, (outcome, parameter) in fitted.coordinates.items():
         index = group.labels.rename(group.name) if group else pd.Index([name], name="coordinate")
         infinite = _infinite(fitted, outcome, outcome.slices[parameter].start, len(index))
-        parts[name] = _intervals(outcome.references(parameter), index, infinite).iloc[:, :4]
+        parts[name] = intervals(outcome.references(parameter), index, infinite).iloc[:, :4]
     return pd.concat(parts, names=["coordinate"]) if group else pd.concat(parts.values())
 
 
@@ -91,7 +91,7 @@ def _levels(fitted: Fitted) -> dict[str, pd.DataFrame]:
                 f"{prefix_of(name)}{levels.name}[T.{label}]" for label in levels.labels[others]
             ]
             index = pd.Index(names, name="term", dtype=str)
-            frames.append(_intervals(found, index, ~own.finite[others]))
+            frames.append(intervals(found, index, ~own.finite[others]))
         if frames:
             parts[name] = pd.concat(frames)
     return parts
@@ -111,7 +111,7 @@ def _coefficients(fitted: Fitted) -> dict[str, pd.DataFrame]:
         index = pd.Index([prefix_of(name) + term for term in design.names], name="term", dtype=str)
         found = Marginals(estimate / design.scale, variance**0.5 / design.scale, joint.df)
         first = outcome.coefficient_entries(parameter).start
-        frame = _intervals(found, index, _infinite(fitted, outcome, first, len(index)))
+        frame = intervals(found, index, _infinite(fitted, outcome, first, len(index)))
         parts[name] = frame[~design.penalised]
     return parts
 

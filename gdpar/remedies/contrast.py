@@ -3,21 +3,24 @@
 import textwrap
 from dataclasses import dataclass, field, replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import optimize, special
 
 from gdpar.core import words
 from gdpar.core.arrays import Array, Params, mean_by, renumber
 from gdpar.core.errors import InputError
 from gdpar.core.evidence import Evidence
 from gdpar.core.plan import Plan
+from gdpar.core.records import Hom, Verdict
 from gdpar.core.threads import one_thread
 from gdpar.diagnostics.hom.check import best_division
 from gdpar.diagnostics.null.sample import Sample
 from gdpar.estimation.fitted import Fitted
 from gdpar.model.families import get_family
+from gdpar.remedies.division import by_table_row
 from gdpar.remedies.linearised import Corrections, scoring
 from gdpar.remedies.thinning import NOISE, split, thinnable
 
@@ -83,7 +86,7 @@ class ThinnedContrast:
 
 
 def thinned_contrast(
-    fitted: Fitted, classes: int, tau: float, noise: float | None
+    fitted: Fitted, hom: Hom, classes: int, tau: float, noise: float | None
 ) -> ThinnedContrast:
     fitted = fitted.of_individuals()
     _check(fitted, classes, tau, noise)
@@ -91,11 +94,15 @@ def thinned_contrast(
     evidence, name = outcome.evidence(), NOISE[outcome.problem.family.name]
     corrections = Corrections.of(outcome)
     terms = corrections.columns(outcome.problem.rows)
+    within = 0.0
+    if name and noise is None:
+        with one_thread():
+            within = _within_classes(evidence, hom, name, terms, corrections.prior)
     tables, pvalues, labels = {}, {}, {}
     for factor in FACTORS if name else (1.0,):
         params = evidence.params
         if name:
-            assumed = params[name]
+            assumed = params[name] + within
             if noise is not None:  # precision weights still apply
                 assumed = np.log(noise) + outcome.problem.rows.offsets.get(name, 0.0)
             # A shape is an inverse variance.
@@ -111,7 +118,7 @@ def thinned_contrast(
         pvalues,
         fitted.table.series(labels[1.0] + 1, "group"),
         tau,
-        name and _noise_words(name, noise, outcome.theta[name]),
+        name and _noise_words(name, noise, outcome.theta[name], within),
         outcome.problem.family.link,
         fitted.spec.plan.alpha,
     )
@@ -139,20 +146,43 @@ def _check(fitted: Fitted, classes: int, tau: float, noise: float | None) -> Non
         raise InputError(f"No thinned contrast: {cause}.")
 
 
-def _noise_words(name: str, given: float | None, fitted: Array) -> str:
+def _within_classes(evidence: Evidence, hom: Hom, name: str, x: Array, prior: Array) -> float:
+    """How the log of the noise parameter changes once each of HOM's classes has its own terms. The
+    pooled one counts them as noise. One population gets a Fail too rarely to spoil the level."""
+    table, family = evidence.table, get_family(evidence.family)
+    membership = hom.membership if hom.verdict == Verdict.FAIL else None
+    if membership is None or len(membership) != len(table.user_order()[0]):
+        return 0.0
+    chances, y, params = by_table_row(membership, table).to_numpy().T, evidence.y, evidence.params
+    means = [params["mu"] + x @ _refit(family.name, y, params, x, prior, own)[0] for own in chances]
+
+    def misfit(by: float) -> float:
+        each = (family.logpdf(y, params | {"mu": mu, name: params[name] + by}) for mu in means)
+        return -float(sum(map(np.dot, chances, each)))
+
+    best = optimize.minimize_scalar(misfit, bounds=(-8, 8)).x
+    used = min(len(chances) * np.sum(prior < 10 * prior.min()) / len(y), 0.5)
+    return float(best + np.log1p(-used) * (-0.5 if name == "sigma" else 1))
+
+
+def _noise_words(name: str, given: float | None, fitted: Array, within: float) -> str:
     if given is not None:
         return f"The {name} {words.number(given)} was given."
+    value = words.number(float(np.exp(np.mean(fitted) + within)))
+    if within:
+        return f"The {name} {value} is that within the classes which HOM found."
     return (
-        f"The {name} {words.number(float(np.exp(np.mean(fitted))))} is the one-population fit's. "
-        "It counts real classes as noise and shrinks their difference, so pass noise= if it is "
-        "known."
+        f"The {name} {value} is the one-population fit's. It counts any classes as noise and "
+        "shrinks their difference, so pass noise= if it is known."
     )
 
 
-def _refit(family: str, y: Array, params: Params, x: Array, prior: Array) -> tuple[Array, Array]:
+def _refit(
+    family: str, y: Array, params: Params, x: Array, prior: Array, weights: Any = 1.0
+) -> tuple[Array, Array]:
     def working(shift: Array) -> tuple[Array, Array]:
         kind, moved = get_family(family), params | {"mu": params["mu"] + shift}
-        return kind.derivatives(y, moved)[0]["mu"], kind.weight(moved)
+        return weights * kind.derivatives(y, moved)[0]["mu"], weights * kind.weight(moved)
 
     return scoring(x, prior, working, steps=30)
 

@@ -46,7 +46,7 @@ def with_course(
         # A group's finding reaches the top with that group's own tests.
         found = [(code, part.reg) for code, part in groups if part.reg.tests == own.reg.tests]
         code, reg = found[0] if found else (None, own.reg)
-        clock, meaning = _clock(table, code)
+        clock, meaning = clock_of(table, code)
         frame[clock.name] = clock.to_numpy()
         if not (terms := _terms(reg, table, clock, saturated)):
             continue
@@ -73,7 +73,7 @@ def _formula_of(coordinate: str, spec: Spec) -> int | None:
     return names.index(coordinate) if coordinate in names else None
 
 
-def _clock(table: Table, group: int | None) -> tuple[pd.Series, list[str]]:
+def clock_of(table: Table, group: int | None) -> tuple[pd.Series, list[str]]:
     """Each row's time as a number, and what a new column means. For one group's course, the other
     groups stand still at the start."""
     time = table.time

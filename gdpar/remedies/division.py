@@ -71,7 +71,7 @@ def found_labels(panel: Panel, name: str, table: Table) -> Coded:
     """A condition's labels by table row. Rows of a group without that alarm get ""."""
     own = getattr(panel, name).labels
     if table.group is None or len(own) == len(table.user_order()[0]):
-        return Coded.of(_by_table_row(own, table))
+        return Coded.of(by_table_row(own, table))
     values, source = np.full(len(table), "", object), panel
     if panel.coordinates:
         source = min(panel.coordinates.values(), key=lambda p: getattr(p, name).pvalue or 1.0)
@@ -81,11 +81,11 @@ def found_labels(panel: Panel, name: str, table: Table) -> Coded:
             condition.labels.equals(own)
             or condition.pvalue * 2 * len(source.groups) <= panel.plan.alpha
         ):
-            values[rows] = _by_table_row(condition.labels, table.take(rows))
+            values[rows] = by_table_row(condition.labels, table.take(rows))
     return Coded.of(pd.Series(values))
 
 
-def _by_table_row(values: pd.Series, table: Table) -> pd.Series:
+def by_table_row(values: Any, table: Table) -> Any:
     """From the used rows in the user's order. Position does the matching: labels may repeat."""
     return values.iloc[np.unique(table.position, return_inverse=True)[1]]
 
@@ -108,7 +108,7 @@ def given_labels(by: Any, table: Table) -> Coded:
     if isinstance(by, str) and by in table.frame:
         return Coded.of(table.frame[by])
     if isinstance(by, pd.Series) and by.index.equals(used):
-        values = _by_table_row(by.rename(by.name or "by"), table)
+        values = by_table_row(by.rename(by.name or "by"), table)
     else:
         frame = pd.DataFrame(index=table.index) if table.spare is None else table.spare
         values = aligned(frame, by, "by").iloc[table.position]
