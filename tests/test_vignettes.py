@@ -45,8 +45,7 @@ def test_hidden_subpopulations(run):
     }
     assert run["informed"].report.hom.explaining_column == "species"
     assert run["by_species"].report.hom.verdict == "pass"
-    assert not run["blind"].holds
-    assert run["known"].holds
+    assert run["thinned"].holds
 
 
 def test_regime_change(run):

@@ -28,10 +28,10 @@ print(fit.remedy())
 
 # %% A t-test between the two classes would reject for any data, because they were made to differ.
 # A thinned contrast finds classes in one part of the information and tests them on the other. It
-# needs the noise within one population, and knows only the pooled 13.6 mm, which counts the gap
-# itself as noise. So it proves nothing here: even its sign turns on the scale assumed.
-blind = fit.contrast()
-print(blind)
+# needs the noise within one population, which it takes from within HOM's classes. The difference
+# holds even if that figure is 30% off.
+thinned = fit.contrast()
+print(thinned)
 
 # %% Now look at the species. The classes are the Gentoos and everyone else. Adelie and Chinstrap
 # flippers differ by about one residual sd, far too little for any test to see without the labels.
@@ -45,8 +45,3 @@ print(informed.report.hom.remedy)
 by_species = gdpar("flipper_length_mm ~ sex", penguins, group="species")
 print(by_species.summary())
 by_species.plot().savefig(OUT / "penguins_by_species.png")
-
-# %% With the noise known, thinning is decisive. We borrow it from the species fit; in earnest it
-# would come from repeated measurements or an earlier study.
-known = fit.contrast(noise=by_species.constants["sigma"])
-print(known)

@@ -34,7 +34,9 @@ report.plot().savefig(OUT / "phillips_overview.png")
 
 # %% Let the level move, as the panel advises, and the slope of unemployment is clearly negative.
 # It describes the data, and is no causal effect.
-moving = gdpar("infl ~ previous + unemp", quarters, time="date").remedy().fits["all rows"]
+remedied = gdpar("infl ~ previous + unemp", quarters, time="date").remedy()
+print(remedied.summary)
+moving = next(iter(remedied.fits.values()))  # its populations share their slopes
 print(moving.coef)
 
 # %% Attach the report: HTML for people, Markdown for the model card, JSON for a pipeline's gate.

@@ -32,7 +32,8 @@ class Control:
     """What REML charges for a smooth's degree of freedom. Over 1, it favours smoother fits."""
     by_row: bool = False
     """Whether REML's correction follows each row's own leverage. A flexible spread needs that, or
-    it would shrink to nothing wherever a flexible mean can pass through the outcomes."""
+    it would shrink to nothing wherever a flexible mean can pass through the outcomes. So it is
+    always on for a smooth mean whose dispersion has terms."""
     conjugate: bool = False
     """Whether steps follow conjugate directions, and grow where that pays. It speeds up a density
     whose information overstates its curvature, as EM's does (Jamshidian and Jennrich, 1993)."""
@@ -140,6 +141,14 @@ class _Newton:
         # REML's correction to the dispersion, wherever it leaves the plain slopes as they are.
         corrected = self.family.dispersion_factors_out or shrinks
         self.dispersion = self.family.dispersion if corrected else None
+        varies = self.dispersion and model.predictors[self.dispersion[0]].x.shape[1]
+        smooth = any(ridge.parameter == "mu" for ridge in free)
+        self.by_row = control.by_row or bool(
+            varies
+            and smooth
+            and not control.conjugate
+            and model.predictors["mu"].modulation is None
+        )
 
     def _start(self) -> Array:
         model, mean = self.model, self.model.predictors["mu"]
@@ -362,14 +371,15 @@ class _Newton:
         shrunk = (1 - self.penalty * step.covariance.diagonal())[model.slices["mu"]]
         edf = self._limited(shrunk.sum() + sum(map(np.trace, step.reliability.values())))
         own: Any = 0.0
-        if step.eliminated and (self.control.by_row or np.ndim(self.row_information)):
+        if step.eliminated and (self.by_row or np.ndim(self.row_information)):
             own = np.clip(self.row_information * step.eliminated.precision.row_variances, 0, 1)
         shared = edf - np.sum(own)
-        if not self.control.by_row:
+        if not self.by_row:
             return own + shared / self.n
         covariance = step.covariance[: mean.size, : mean.size]
-        reach = mean.x @ covariance[1:, 1:] + 2 * covariance[0, 1:]
-        variance = np.einsum("ij,ij->i", reach, mean.x) + covariance[0, 0]
+        group, terms = 0 if mean.group is None else mean.group, slice(mean.groups, None)
+        reach = mean.x @ covariance[terms, terms] + 2 * covariance[group, terms]
+        variance = np.einsum("ij,ij->i", reach, mean.x) + covariance.diagonal()[group]
         leverage = variance * self.row_information * (1 - own) ** 2
         return np.minimum(own + shared * leverage / leverage.sum(), 1)
 

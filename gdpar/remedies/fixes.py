@@ -13,7 +13,7 @@ from gdpar.remedies.trials import Trial, sample_of
 LEAST_GAIN, LEAST_GAIN_PER_ROW = 2.0, 0.002
 """Four points of AIC, and what a term gains that moves the mean by 0.06 sd."""
 CLEARLY_MORE = 1.25
-"""A plainer change is kept unless a later one gains this many times as much."""
+"""Plainer terms are kept unless later ones gain this many times as much."""
 ABOUT_THE_DATA = ("influence", "strays")
 
 
@@ -47,13 +47,13 @@ def _best(
     best, needed = None, max(LEAST_GAIN, LEAST_GAIN_PER_ROW * base.fitted.table.total)
     for change in proposal.changes:
         if (trial := tried(change)) and (gain := trial.score - base.score) > needed:
-            best, needed = change, CLEARLY_MORE * gain + LEAST_GAIN
+            best, needed = change, (CLEARLY_MORE if change.terms else 1) * gain + LEAST_GAIN
     return best
 
 
 def _note(notes: list[Note], change: Change, base: Trial, trial: Trial) -> Note:
     """One for all the findings that the same change mends."""
-    first, *rest = (note.text.removesuffix(".") for note in notes)
+    first, *rest = (note.text.removesuffix(".") for note in notes[:2])
     findings = words.listed([first, *(text[:1].lower() + text[1:] for text in rest)])
     spec = trial.spec
     fix = Fix(

@@ -57,18 +57,40 @@ class Candidate:
             for outcome in trial.fitted.outcomes
         )
 
-    def gain_over(self, other: "Candidate") -> float:
-        """In held-out log score for each row; zero unless it is sure and spares the mean."""
+    def against(self, other: "Candidate") -> tuple[float, bool]:
+        """The gain in held-out log score for each row, or zero unless it is sure. Then whether the
+        mean is predicted as well as before."""
         own, theirs = self.held_out, other.held_out
         scored = ~np.isnan(own[0] + theirs[0])
         if scored.sum() < 0.9 * np.sum(~np.isnan(theirs[0])) or scored.sum() < 2 * FOLDS:
-            return 0.0
+            return 0.0, False
         with np.errstate(all="ignore"):  # a wild prediction is simply no gain
             gain, _, *losses = (own - theirs)[:, scored]
             individual = np.unique(own[1, scored], return_inverse=True)[1]
             sure = gain.mean() > SURE * se_of_mean(gain, individual)
             free = all(loss.mean() <= COSTLY * se_of_mean(loss, individual) for loss in losses)
-        return float(gain.mean()) if sure and free and self.misses <= other.misses else 0.0
+        return float(gain.mean()) if sure else 0.0, free and self.misses <= other.misses
+
+    def with_terms(self, changes: list[Change]) -> "Candidate":
+        """With those that help the fits together, by Akaike's criterion."""
+        best = self
+        for change in changes:
+            rival = best.after(change) if change.terms else None
+            if rival and rival.score > best.score + LEAST_GAIN and rival.misses <= best.misses:
+                best = rival
+        return best
+
+    def improved_by(self, change: Change) -> tuple["Candidate", float]:
+        """A new family or spread weighs the rows anew, so the mean may need new terms with it."""
+        rival = self.after(change)
+        gain, free = rival.against(self) if rival else (0.0, False)
+        if rival and gain and not free and (change.family or change.of_spread):
+            terms = [own for own in rival.changes() if not own.of_spread]
+            rival = rival.with_terms(terms)
+            # What those terms would do for the old model must not pay for the change.
+            gain, free = rival.against(self)
+            free = free and rival.against(self.with_terms(terms))[1]
+        return (rival, gain) if rival and gain and free else (self, 0.0)
 
     def changes(self) -> list[Change]:
         """Those of the notes, by their gain."""
@@ -115,12 +137,11 @@ def improved(fits: list[Fitted]) -> tuple[Spec, float]:
         best = Candidate([trial for trial in trials if trial])
         for _ in range(MOST_ROUNDS if best.trials else 0):
             before = best
-            for change in best.changes():
-                rival = best.after(change) if _keeps_priors(spec, change) else None
-                if rival and (gain := rival.gain_over(best)):
-                    best, total = rival, total + gain
-                    if change.family:  # the other fixes were for the old scale
-                        break
+            for change in (own for own in best.changes() if _keeps_priors(spec, own)):
+                best, gain = best.improved_by(change)
+                total += gain
+                if gain and change.family:  # the other fixes were for the old scale
+                    break
             if best is before:
                 break
     return best.trials[0].spec if best.trials else spec, total
@@ -143,11 +164,7 @@ def with_shape(fits: list[tuple[Fitted, list[Note]]]) -> Spec:
     changes = [own for own in _by_gain([n for _, notes in fits for n in notes]) if own.terms]
     trials = [Trial.of(spec, sample_of(fitted)) for fitted, _ in fits if changes]
     best = Candidate([trial for trial in trials if trial])
-    for change in changes if best.trials else ():
-        rival = best.after(change)
-        if rival and rival.score > best.score + LEAST_GAIN and rival.misses <= best.misses:
-            best = rival
-    return best.trials[0].spec if best.trials else spec
+    return best.with_terms(changes).trials[0].spec if best.trials else spec
 
 
 def _keeps_priors(spec: Spec, change: Change) -> bool:

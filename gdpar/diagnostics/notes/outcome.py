@@ -15,7 +15,7 @@ from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.residuals import Residuals
 from gdpar.model.families import get_family
 
-MOST_SCALE_POINTS = 11
+MOST_SCALE_POINTS, RAREST_END = 11, 0.01
 
 
 def outcome_notes(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[Note]:
@@ -42,10 +42,12 @@ def _few_values(evidence: Evidence, model: Model) -> Note | None:
     if len(values) > min(MOST_SCALE_POINTS, len(y) / 5) or (values % 1).any():
         return None
     finding = f"The outcome takes only {len(values)} whole values"
-    # A count is mostly near zero. Were it a rating, no new row could pass its top.
-    counted = ["poisson", "negbin"] * bool(values[0] == 0 and np.median(y) < values[-1] / 3)
-    changes = families(evidence, *counted, "ordinal")
-    return proposed(evidence, "scale", finding, changes, "use an ordinal or a count model")
+    # A count thins out towards its largest value, which a new row may pass. A scale ends there.
+    if values[0] == 0 and np.mean(y == values[-1]) < RAREST_END:
+        changes = families(evidence, "poisson", "negbin")
+        return proposed(evidence, "scale", finding, changes, "use a count model")
+    changes = families(evidence, "ordinal")
+    return proposed(evidence, "scale", finding, changes, "use an ordinal model")
 
 
 def _scale(evidence: Evidence, model: Model) -> Iterator[Note]:

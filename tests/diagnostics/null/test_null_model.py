@@ -114,7 +114,7 @@ def test_only_the_slope_that_varies_is_named():
     report = fit_case(make_case("fixed_with_classes_of_slopes", 505), 0).report
     assert "classes of units by slope" in report.hom.finding
     (note,) = (note for note in report.notes if note.kind == "slopes")
-    assert "slopes of x1: model that with (0 + x1 | id)" in note.text
+    assert "slopes of x1: add (0 + x1 | id)" in note.text
 
 
 def test_a_wild_rows_spread_does_not_give_it_away():
