@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from rates import rate
-from scipy.special import expit
+from scipy import special
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 from gdpar import effect
@@ -42,15 +42,17 @@ class Design:
             late=d.t >= 0.6 * n, id=rng.integers(0, 75, n), site=rng.choice(list("pqrst"), n)
         )
         lean = np.sin(2 * d.a) + 0.5 * d.b + self.lean(d)
-        d["given"] = lean + rng.normal(size=n) if self.dose else rng.random(n) < expit(lean)
+        d["given"] = lean + rng.normal(size=n) if self.dose else rng.random(n) < special.expit(lean)
         if "unit" in self.arguments:
             d["given"] = (rng.random(75) < 0.5)[d.id]
         base = 2 * np.sin(2 * d.a) + d.b**2 + self.level(d, rng)
         gain = d.given * self.size(d, rng)
         if family == "bernoulli":
-            return d.assign(y=rng.random(n) < 0.7 * expit(base - 1) + gain)
+            return d.assign(y=rng.random(n) < 0.7 * special.expit(base - 1) + gain)
         if family == "poisson":
-            return d.assign(y=rng.poisson(3 * expit(base - 1) * rng.gamma(3, 1 / 3, n) + gain))
+            return d.assign(
+                y=rng.poisson(3 * special.expit(base - 1) * rng.gamma(3, 1 / 3, n) + gain)
+            )
         return d.assign(y=base + gain + self.noise(d, rng))
 
     def fit(self, seed):

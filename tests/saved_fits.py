@@ -15,6 +15,7 @@ from gdpar.storage import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "saved"
 NEW_ROWS = pd.DataFrame({"x": [-1.0, 0.2, 3.0], "z": [0.5, 0.0, -1.0], "site": ["a", "b", "a"]})
+NEW_DAYS = NEW_ROWS.assign(day=["2024-01-05", "2024-04-01", "2025-01-01"])
 ROWS = 120
 
 
@@ -93,6 +94,13 @@ def networks(rng):
     return fit
 
 
+def noted(rng):
+    data = frame(rng)
+    fit = gdpar("y ~ x", data.assign(y=data.y + data.x**2), time=False)
+    assert fit.report.notes[0].fix
+    return fit
+
+
 def drifting(rng):
     data = frame(rng)
     fit = gdpar("y ~ x", data.assign(y=data.y + data.index / 15), time="day")
@@ -116,6 +124,13 @@ def ordinal(rng):
     data = frame(rng)
     data["y"] = pd.cut(data.y, [-9, -1, 0, 1, 9], labels=["low", "fair", "good", "best"])
     return gdpar("y ~ x", data, family="ordinal")
+
+
+def remedied(rng):
+    """Classes within regimes."""
+    data = frame(rng)
+    data["y"] += 2 * data.x**2 + 9 * rng.integers(0, 2, ROWS) + 30 * (data.index >= 60)
+    return gdpar("y ~ x", data, time="day").remedy()
 
 
 def watching(rng):
@@ -143,6 +158,7 @@ CASES = {
         outcomes,
         priors,
         networks,
+        noted,
         drifting,
         mixed,
         absorbed,
@@ -176,5 +192,8 @@ if __name__ == "__main__":
         target = FOLDER / f"format{FORMAT_VERSION}-{name}.gdpar"
         if not target.exists():
             write(target, case(np.random.default_rng(0)))
+    if not (target := FOLDER / f"format{FORMAT_VERSION}.refit").exists():
+        (refit := remedied(np.random.default_rng(0))).save(target)
+        refit.predict(NEW_DAYS, "prediction").to_csv(target.with_suffix(".refit.csv"), index=False)
     if not (target := FOLDER / f"format{FORMAT_VERSION}.monitor").exists():
         watching(np.random.default_rng(0))[0].save(target)

@@ -149,3 +149,10 @@ def test_random_effects_and_ordered_labels_are_written_in_the_formula(check, dat
     assert result.exit_code == 0, result.output
     assert json.loads(result.stdout)["rows"]["units"] == 3
     assert "levels('high', 'low'" in check(data, "--family", "ordinal", formula="y ~ x1").output
+
+
+def test_improve_prints_the_better_model_and_no_time_allows_a_valid_verdict(check, data):
+    result = check(data.assign(y=data.y + data.x1**2), "--improve", "--no-time")
+    assert (result.exit_code, result.stdout[:6]) == (0, "VALID:")
+    assert "gdpar('y ~ s(x1) + x2 + site', data)" in " ".join(result.stdout.split())
+    assert check(data, "--time", "t", "--no-time").exit_code == 2

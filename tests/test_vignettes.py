@@ -86,3 +86,11 @@ def test_outside_model(run):
     assert run["report"].reg.pattern == "wandering"
     assert run["moving"].coef.upper["unemp"] < 0
     assert {path.suffix for path in Path("out").iterdir()} == {".png", ".html", ".md", ".json"}
+
+
+def test_treatment_effect(run):
+    trial = run["trial"].theta_ref.iloc[0]
+    assert 100 < trial.lower < 1794 < trial.upper < 3500  # the difference of the arms' means
+    assert run["trial"].report.overlap.verdict == "pass"
+    assert run["plain"] < 0
+    assert run["observed"].report.overlap.verdict == "fail"

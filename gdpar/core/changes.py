@@ -14,6 +14,8 @@ class Change:
     family: str = ""
     limits: str = ""
     """The arguments of `limits()`, to censor the outcome by."""
+    holds: tuple[str, ...] = ()
+    """Smooths that its terms take in. What those would gain alone is no case for it."""
 
 
 @dataclass(frozen=True)

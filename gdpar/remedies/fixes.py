@@ -44,9 +44,16 @@ def with_fixes(notes: list[Note], fitted: Fitted) -> list[Note]:
 def _best(
     proposal: Proposal, base: Trial, tried: Callable[[Change], Trial | None]
 ) -> Change | None:
+    def gain_of(change: Change) -> float:
+        trial = tried(change)
+        return max(trial.score - base.score, 0.0) if trial else 0.0
+
     best, needed = None, max(LEAST_GAIN, LEAST_GAIN_PER_ROW * base.fitted.table.total)
     for change in proposal.changes:
-        if (trial := tried(change)) and (gain := trial.score - base.score) > needed:
+        gain = gain_of(change)
+        if gain > needed:
+            gain -= sum(gain_of(Change(change.outcome, (term,))) for term in change.holds)
+        if gain > needed:
             best, needed = change, (CLEARLY_MORE if change.terms else 1) * gain + LEAST_GAIN
     return best
 

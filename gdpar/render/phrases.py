@@ -92,6 +92,8 @@ def consequence(panel: Panel) -> str:
         others = [name for name, c in panel.conditions.items() if c.verdict == Verdict.FAIL]
         too = f"; {words.listed(others)} fail{'s' * (len(others) == 1)} too" * bool(others)
         return f"the predictions miss the outcomes, so do not rely on {subject}{too}"
+    if panel.overlap and panel.overlap.verdict == Verdict.FAIL:
+        return f"the covariates all but decide the treatment, so do not rely on {subject}"
     if panel.verdict == GlobalVerdict.NOT_ASSESSED:
         fit = panel.convergence
         return "no condition could be tested" if fit.converged else fit.finding
@@ -112,7 +114,8 @@ def consequence(panel: Panel) -> str:
         return f"{subject} {effects} and describes {'neither' if pair else 'none'}"
     doubts = [name for name, c in conditions.items() if c.verdict == Verdict.CAUTION]
     if doubts:
-        return f"{doubts[0]} casts some doubt on {subject}"
+        cause = "poor overlap" if doubts[0] == "OVER" else doubts[0]
+        return f"{cause} casts some doubt on {subject}"
     untested = [name for name, c in conditions.items() if c.verdict == Verdict.NOT_ASSESSED]
     if untested := [name for name in untested if name != "REG" or panel.reg.applies]:
         return f"nothing speaks against {subject}, but {words.listed(untested)} went untested"

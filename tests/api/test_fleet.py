@@ -133,3 +133,10 @@ def test_joblib_on_a_cluster_that_loses_a_worker(client, stores, serial):
 def test_a_dask_frame_on_a_cluster_that_loses_a_worker(client, stores, serial):
     lazy = pytest.importorskip("dask.dataframe").from_pandas(stores, npartitions=5, sort=False)
     assert_same(losing_a_worker(client, lambda: run(lazy)), serial)
+
+
+def test_the_table_has_each_keys_estimates(stores, serial):
+    fit, row = gdpar("y ~ x", stores[stores.store == "s5"], time="t"), serial.loc["s5"]
+    assert row[["reference", "se", "lower", "upper"]].tolist() == fit.theta_ref.iloc[0].tolist()
+    assert row[["coef[x]", "se[x]"]].tolist() == fit.coef.loc["x", ["estimate", "se"]].tolist()
+    assert np.isnan(serial.loc[CONSTANT, "coef[x]"])

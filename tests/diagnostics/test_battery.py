@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+import statsmodels.formula.api as smf
 from judging import fit_case, make_case
 from numpy.testing import assert_allclose
 from scenarios import after, frame, gaussian_case
+from sklearn.linear_model import LinearRegression
 
-from gdpar import InputError, Plan, gdpar
+from gdpar import InputError, Plan, diagnose, gdpar
 
 FORMULA = "y ~ x1 + x2 + x3"
 
@@ -204,3 +206,19 @@ def test_another_plan_is_exploratory(data):
     assert other.plan_hash != fit.report.plan_hash
     with pytest.raises(InputError, match="alpha"):
         Plan(alpha=2)
+
+
+def test_rows_collected_at_once_can_be_valid(data):
+    for report in (
+        gdpar("y ~ x1 + x2 + site", data, time=False, group=data.t % 2).report,
+        diagnose(smf.ols("y ~ x1 + x2 + site", data).fit(), data, time=False),
+        diagnose(
+            LinearRegression().fit(data[["x1"]].values, data.y),
+            data[["x1", "y"]],
+            y="y",
+            time=False,
+        ),
+    ):
+        assert (report.verdict, report.reg.verdict) == ("valid", "not_assessed")
+        assert "untested" not in str(report)
+    assert gdpar("y ~ x1 + x2 + site", data).report.verdict == "conditionally_valid"

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from judging import SCENARIOS, fit_case
 from scenarios import Case, after, frame, gaussian_case, mean, noise
+from treatment import Design
 
 from gdpar import Plan, diagnose
 from gdpar.diagnostics import thresholds
@@ -67,6 +68,15 @@ def noisy_predictions(rng):
     """As unbiased, and as noisy, as the mean of eight neighbours."""
     d = frame(rng, 2000)
     return diagnose(mean(d) + noise(rng, d) / 8**0.5, d.assign(y=mean(d) + noise(rng, d)), y="y")
+
+
+def treated(verdict, condition, **design):
+    """An effect whose report should have this verdict on one condition."""
+
+    def make(rng):
+        return Design(**design).fit(0).report
+
+    return make, lambda report: getattr(report, condition).verdict == verdict
 
 
 def breaks(count):
@@ -132,6 +142,13 @@ NEEDS = {
         1, series(lambda rng: 3 * np.sin(np.arange(400) / 22) + rng.normal(size=400)), ".f."
     ),
     "SLOPE_MISS": Need(ALWAYS, noisy_predictions, lambda report: not report.calibration.alarmed),
+    "CARRIED": Need(ALWAYS, *treated("pass", "clos", size=lambda d, rng: 3 + 2 * (d.site == "q"))),
+    "CARRIER_SHARE": Need(ALWAYS, *treated("pass", "clos", size=lambda d, rng: 3 * (d.b > 0))),
+    "MOST_ODDS": Need(1e99, *treated("caution", "overlap", lean=lambda d: 3 * d.b)),
+    "NO_OVERLAP": Need(ALWAYS, *treated("pass", "overlap")),
+    "DOSE_EXPLAINED": Need(
+        Band(1, 2), *treated("fail", "overlap", lean=lambda d: 20 * d.b, dose=True)
+    ),
     "TIE": Need((1e9, 0.0), named("skew_with_unequal_variance"), "ppp"),
     "CAUTION_SIZE": Need(0.999, plus(lambda rng, d: 0.17 * after(d, 0.5), 15_000), "pcp"),
     "FEWEST": Need({"individuals": 0, "spare": 0}, plus(lambda rng, d: 0.0, 14), "nnn"),

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import panels
 import pytest
+import statsmodels.formula.api as smf
 from matplotlib import dates
 
-from gdpar import InputError
+from gdpar import InputError, gdpar
 
 DAYS = pd.date_range("2020-01-01", periods=100)
 BREAK = dates.date2num(DAYS[70])
@@ -75,3 +76,13 @@ def test_a_notebook_can_show_a_figure_without_pyplot():
     subprocess.run(
         [sys.executable, "-c", code], check=True, cwd=panels.__file__[: -len("panels.py")]
     )
+
+
+def test_the_residual_plots_show_the_standardised_residuals(data):
+    fit, peer = gdpar("y ~ x1 + x2", data), smf.ols("y ~ x1 + x2", data).fit()
+    expected = np.column_stack([peer.fittedvalues, peer.resid / np.sqrt(peer.scale)])
+    points = np.asarray(fit.plot("residuals").axes[0].collections[0].get_offsets())
+    np.testing.assert_allclose(np.sort(points, axis=0), np.sort(expected, axis=0), atol=1e-6)
+    points = np.asarray(fit.plot("qq").axes[0].collections[-1].get_offsets())
+    np.testing.assert_allclose(points[:, 1], np.sort(expected[:, 1]), atol=1e-6)
+    assert np.corrcoef(points.T)[0, 1] > 0.99

@@ -8,6 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import jsonschema
+import numpy as np
 import pandas as pd
 import panels
 import pytest
@@ -15,6 +16,7 @@ from markdown_it import MarkdownIt
 from statsmodels.datasets import nile
 
 from gdpar import gdpar
+from gdpar.core import words
 from gdpar.render.json_report import schema
 
 PUBLISHED = Path(__file__).parents[2] / "docs" / "report.schema.json"
@@ -188,3 +190,27 @@ def test_the_nile_report():
     assert html == report.to_html()
     assert "averages two regimes" in Page(html).text
     assert any("P(change)" in text for text in Page(html).drawn_text())
+
+
+@pytest.mark.parametrize(
+    ("share", "text"),
+    [(0.28, "28%"), (0.003, "0.3%"), (0.997, "99.7%"), (0.9996, "99.96%"), (1, "100%")],
+)
+def test_a_small_part_is_never_shown_as_nothing(share, text):
+    assert words.share(share) == text
+
+
+def test_rows_of_a_group_without_an_alarm_have_blank_cells(data):
+    moved = 4 * ((data.site == "a") & (data.t > 200)) + 9 * ((data.site == "b") & (data.t % 2 > 0))
+    report = gdpar("y ~ x1 + x2", data.assign(y=data.y + moved), time="t", group="site").report
+    rows = report.to_markdown(rows=True).split("By row")[1]
+    assert "|  |" in rows and "nan" not in rows
+    assert "NaN" not in report.to_json(rows=True)
+
+
+def test_a_pass_beside_a_tiny_pvalue_speaks_of_size(rng):
+    d = pd.DataFrame({"t": np.arange(20_000), "y": rng.normal(size=20_000)})
+    report = gdpar("y ~ 1", d.assign(y=d.y + 0.09 * (d.t > 10_000)), time="t").report
+    assert report.reg.verdict == "pass" and report.reg.pvalue < 1e-4
+    for text in (report.to_html(), report.to_markdown()):
+        assert "what it shows is too small to matter" in text

@@ -10,7 +10,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-from saved_fits import FOLDER, NEW_ROWS, estimates, watching
+from saved_fits import FOLDER, NEW_DAYS, NEW_ROWS, estimates, watching
 
 from gdpar import Plan, StorageError, load
 from gdpar.core.records import Panel
@@ -65,6 +65,7 @@ def test_the_saved_files_hold_exactly_the_schemas_records():
     files = [
         *FOLDER.glob(f"format{FORMAT_VERSION}-*.gdpar"),
         FOLDER / f"format{FORMAT_VERSION}.monitor",
+        FOLDER / f"format{FORMAT_VERSION}.refit",
     ]
     declared = {(tag, frozenset(layout.attributes)) for tag, layout in RECORDS.items()}
     assert records_in([contents(file) for file in files]) == declared
@@ -86,6 +87,13 @@ def test_a_saved_monitor_goes_on_watching(file):
     monitor, later = load(file), watching(np.random.default_rng(0))[1]
     assert (monitor.state.alarm, monitor.state.rows) == (False, 10)
     assert monitor.update(later).change_time == later.day.iloc[0]
+
+
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("*.refit")), ids=lambda file: file.stem)
+def test_a_saved_refit_predicts_as_it_did(file):
+    refit, stored = load(file), pd.read_csv(file.with_suffix(".refit.csv"))
+    assert len(refit.fits) == 4
+    np.testing.assert_allclose(refit.predict(NEW_DAYS, "prediction"), stored, rtol=1e-5)
 
 
 def test_files_of_every_format_predict_in_a_new_process_without_a_backend():

@@ -87,7 +87,7 @@ def _mean(evidence: Evidence, model: Model, residuals: Residuals) -> Iterator[No
             yield proposed(evidence, "curvature", finding, adding(evidence, *rivals), elsewhere)
         else:
             finding = f"The effect of {written[0]} depends on {written[1]}"
-            changes = adding(evidence, *_interactions(evidence, model, names))
+            changes = _interactions(evidence, model, names)
             yield proposed(evidence, "interaction", finding, changes, f"add {':'.join(written)}")
 
 
@@ -97,15 +97,16 @@ def _can_bend(evidence: Evidence, model: Model, name: str) -> bool:
     return bool(number and spelt(evidence, name) == quoted(name))
 
 
-def _interactions(evidence: Evidence, model: Model, names: list[str]) -> Iterator[str]:
+def _interactions(evidence: Evidence, model: Model, names: list[str]) -> Iterator[Change]:
     """The product, and then a surface or a curve for each level."""
-    yield ":".join(spelt(evidence, name) for name in names)
-    numbers = [name for name in names if _can_bend(evidence, model, name)]
-    if len(numbers) == 2:
-        yield f"te({quoted(names[0])}, {quoted(names[1])}, k=5)"
-    elif numbers:
-        by = next(name for name in names if name not in numbers)
-        yield f"s({quoted(numbers[0])}, by={spelt(evidence, by)}, k=8)"
+    yield from adding(evidence, ":".join(spelt(evidence, name) for name in names))
+    numbers = [quoted(name) for name in names if _can_bend(evidence, model, name)]
+    levels = [spelt(evidence, name) for name in names if quoted(name) not in numbers]
+    if numbers:
+        term = (
+            f"s({numbers[0]}, by={levels[0]}, k=8)" if levels else f"te({', '.join(numbers)}, k=5)"
+        )
+        yield Change(evidence.outcome, (term,), holds=tuple(f"s({name})" for name in numbers))
 
 
 def _spread(evidence: Evidence, model: Model) -> Iterator[Note]:
