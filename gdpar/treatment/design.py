@@ -50,7 +50,7 @@ class Design:
             numbers = table.frame[names].select_dtypes("number")
             timed = numbers.columns[follow_time(numbers.to_numpy(float), table.time.codes)]
             names = [name for name in names if name not in timed]
-            table, terms = _time_terms(whole, table)
+            table, terms = _time_terms(whole, table, treatment)
             spec = replace(spec, formulas=(with_terms(spec.formulas[0], terms),))
         return cls(table, treatment, contrast, spec, names)
 
@@ -113,14 +113,15 @@ def _as_numbers(values: pd.Series) -> tuple[Array, str]:
     return np.asarray(values == treated, float), contrast
 
 
-def _time_terms(spec: Spec, table: Table) -> tuple[Table, list[str]]:
+def _time_terms(spec: Spec, table: Table, treatment: str) -> tuple[Table, list[str]]:
     """Time may bear on both the outcome and the treatment. A smooth follows it, and a step each
     jump that REG finds in the outcome, which a smooth would blur."""
     time = table.time
     assert time is not None
     quick = replace(spec, path="vcm", errors="model")
     evidence = estimate(quick, replace(table, unit=None)).outcomes[0].evidence()
-    if evidence.time_terms.any() or evidence.timed_levels:  # the user's own stand
+    others = [name.strip("`") != treatment for name in evidence.regressors.names]
+    if (evidence.time_terms & others).any() or evidence.timed_levels:  # the user's own stand
         return table, []
     clock = clock_of(table, None)[0].rename(f"{time.name} (time)")
     name, table = quoted(str(clock.name)), replace(table, frame=table.frame.join(clock))

@@ -17,6 +17,8 @@ from gdpar.paths import vcm
 from gdpar.treatment.design import Design
 
 FOLDS, FEWEST_IN_AN_ARM, ROWS_PER_COEFFICIENT = 5, 10, 2
+STEADY_ROWS, MOST_REPEATS = 3_000, 5
+"""With few rows the means depend on the split, so they are averaged over several."""
 
 Learn = Callable[[Array, Array], Array]
 """From masks of the rows to learn from and of those to predict, the means of the latter."""
@@ -36,9 +38,10 @@ class Expected:
     def of(cls, design: Design, learner: Any) -> "Expected":
         spec, dose, failures = design.outcome, design.dose, [False]
         outcome, assignment = (_whole(own, design) for own in (spec, design.assignment))
-        fold = folds_of(
-            Fitted(spec, design.table, [outcome]), FOLDS, np.random.default_rng(spec.seed)
-        )
+        quick, rng = spec.path == "vcm" or learner is not None, np.random.default_rng(spec.seed)
+        repeats = int(np.clip(STEADY_ROWS // len(dose), 1, MOST_REPEATS)) if quick else 1
+        whole = Fitted(spec, design.table, [outcome])
+        splits = [folds_of(whole, FOLDS, rng) for _ in range(repeats)]
         arms = [dose == 0, dose == 1] if design.binary else [np.ones(len(dose), bool)]
         _check_sizes(design, outcome, arms)
         of_outcome, of_treatment = (
@@ -47,9 +50,9 @@ class Expected:
         )
 
         def cross_fitted(learn: Learn, among: Array) -> Array:
-            means = np.empty(len(dose))
-            for held in (fold == number for number in np.unique(fold)):
-                means[held] = learn(among & ~held, held)
+            means = np.zeros(len(dose))
+            for held in (fold == number for fold in splits for number in np.unique(fold)):
+                means[held] += learn(among & ~held, held) / repeats
             if np.isnan(means).any():
                 raise InputError("A fit on part of the rows gave no means. Use a simpler formula.")
             return means

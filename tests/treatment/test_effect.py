@@ -30,8 +30,13 @@ def in_folds(d, treatment):
     return d.iloc[table.position], assign_folds(table, 5, np.random.default_rng(0))
 
 
+@pytest.fixture
+def one_split(monkeypatch):
+    monkeypatch.setattr("gdpar.treatment.nuisance.MOST_REPEATS", 1)
+
+
 @pytest.mark.parametrize("learner", [None, LinearRegression()])
-def test_a_dose_gets_the_regression_of_residuals_on_residuals(d, learner):
+def test_a_dose_gets_the_regression_of_residuals_on_residuals(d, learner, one_split):
     rows, fold = in_folds(d, "dose")
     left = {
         name: rows[name]
@@ -49,7 +54,7 @@ def test_a_dose_gets_the_regression_of_residuals_on_residuals(d, learner):
 @pytest.mark.parametrize(
     "learner", [None, (LinearRegression(), LogisticRegression(C=1e9, tol=1e-9))]
 )
-def test_a_yes_no_treatment_gets_augmented_inverse_probability_weights(d, learner):
+def test_a_yes_no_treatment_gets_augmented_inverse_probability_weights(d, learner, one_split):
     (rows, fold), scores = in_folds(d, "given"), []
     for k in range(5):
         seen, held = rows[fold != k], rows[fold == k]
@@ -130,6 +135,11 @@ def test_the_result_ignores_row_order_labels_and_units(d):
     assert effect("y ~ a + b", drug, treatment="given").theta_ref.estimate.iloc[0] > 1000
 
 
+def test_a_treatment_that_the_time_decides_has_no_overlap(d):
+    found = effect("y ~ a", d.assign(t=d.index, after=d.index >= 300), treatment="after", time="t")
+    assert (found.report.overlap.verdict, found.report.verdict) == ("fail", "invalid")
+
+
 def test_rows_without_overlap_are_left_out_and_counted(d):
     d = d.assign(ward=np.where(d.index % 5, "open", "closed"))
     d = d.assign(given=d.given & (d.ward == "open"))
@@ -151,7 +161,6 @@ def test_rows_without_overlap_are_left_out_and_counted(d):
         ("y ~ a", {"treatment": "arm"}, "two of several arms"),
         ("y ~ a", {"treatment": "one"}, "varies"),
         ("y ~ a", {"treatment": "cut"}, "all but decide"),
-        ("y ~ a", {"treatment": "after", "time": "t"}, "and the time all but decide"),
         ("y ~ a", {"treatment": "few"}, "rows in each arm"),
         ("y | event(cut) ~ a", {}, "censored"),
         ("y ~ a + (1 | arm)", {}, "unit="),
@@ -161,8 +170,6 @@ def test_rows_without_overlap_are_left_out_and_counted(d):
 )
 def test_what_cannot_be_estimated_says_why(d, formula, arguments, message):
     t = d.index.to_numpy()
-    d = d.assign(
-        t=t, arm=np.resize([*"abc"], len(d)), one=1, cut=d.a > 0, after=t >= 300, few=t < 4
-    )
+    d = d.assign(arm=np.resize([*"abc"], len(d)), one=1, cut=d.a > 0, few=t < 4)
     with pytest.raises(InputError, match=message):
         effect(formula, d, **{"treatment": "given"} | arguments)
