@@ -1,7 +1,6 @@
 """A model with some changes, fitted quickly on a sample of the rows."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -74,18 +73,22 @@ class Trial:
     fitted: Fitted
     steps: list[float]
     """What each outcome was recorded to."""
+    score: float
+    """Akaike's estimate of the log score on new rows, in total."""
 
     @classmethod
     def of(cls, spec: Spec, table: Table, steps: list[float] | None = None) -> "Trial | None":
-        """None if the model is refused, does not converge, or has an estimate at infinity that
-        calls for a remedy of its own."""
+        """None if the model is refused, or cannot be fitted."""
         try:
-            fitted = estimate(replace(spec, path="vcm", errors="model"), table_for(spec, table))
-        except GdparError:
+            with np.errstate(all="ignore"):  # a family that does not suit may overflow
+                fitted = estimate(replace(spec, path="vcm", errors="model"), table_for(spec, table))
+                if not all(outcome.is_usable for outcome in fitted.outcomes):
+                    return None
+                steps = steps or [step_of(own.problem.y) for own in fitted.outcomes]
+                score = sum(map(_score, fitted.outcomes, steps))
+        except (GdparError, np.linalg.LinAlgError):
             return None
-        if not all(outcome.is_usable for outcome in fitted.outcomes):
-            return None
-        return cls(spec, fitted, steps or [step_of(own.problem.y) for own in fitted.outcomes])
+        return cls(spec, fitted, steps, score) if np.isfinite(score) else None
 
     def after(self, change: Change) -> "Trial | None":
         """None too if the change adds nothing, or sends a coefficient to infinity."""
@@ -99,11 +102,6 @@ class Trial:
     @property
     def _runaways(self) -> int:
         return sum(len(outcome.runaway) for outcome in self.fitted.outcomes)
-
-    @cached_property
-    def score(self) -> float:
-        """Akaike's estimate of the log score on new rows, in total."""
-        return sum(map(_score, self.fitted.outcomes, self.steps))
 
 
 def _score(outcome: FittedOutcome, step: float) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gdpar.core import words
-from gdpar.core.arrays import Array, renumber
+from gdpar.core.arrays import Array, renumber, standardise
 from gdpar.core.records import Break, Reg, Verdict
 from gdpar.core.table import Coded, Table
 from gdpar.diagnostics import thresholds
@@ -20,7 +20,9 @@ from gdpar.estimation.populations import labelled
 from gdpar.estimation.spec import Spec
 from gdpar.treatment.scores import Scores
 
-MOST_BLOCKS, FEWEST_IN_A_BLOCK = 200, 10
+FEWEST_BLOCKS, MOST_BLOCKS, FEWEST_IN_A_BLOCK = 30, 200, 10
+ROWS_PER_KURTOSIS = 2
+"""It leaves a block's mean an excess kurtosis under a half."""
 
 
 def change_over_time(scores: Scores, covariates: list[str], spec: Spec) -> tuple[Reg, Array]:
@@ -32,7 +34,7 @@ def change_over_time(scores: Scores, covariates: list[str], spec: Spec) -> tuple
     time, course = scores.table.time, np.full(len(scores.y), scores.effect)
     if time is None:
         return without_time(scores.table), course
-    block, first = _blocks(time.codes)
+    block, first = _blocks(time.codes, _block_size(scores))
     if len(first) <= thresholds.FEWEST["spare"] + 1 or len(time) == 1:
         return not_assessed(Reg, "too few rows or times to follow the effect"), course
     weights = np.bincount(block, scores.weight)
@@ -61,10 +63,17 @@ def change_over_time(scores: Scores, covariates: list[str], spec: Spec) -> tuple
     return reg.but(finding=finding_of(reg, []), remedy=remedy), course
 
 
-def _blocks(time: Array) -> tuple[Array, Array]:
+def _block_size(scores: Scores) -> int:
+    """A mean of so many scores is about normal. Under a rare treatment or a rare outcome, a few
+    rows hold most of the information, and a block must have some of them."""
+    left, rows = standardise(scores.signal - scores.effect * scores.weight), len(scores.y)
+    needed = min(ROWS_PER_KURTOSIS * np.mean(left**4), rows / FEWEST_BLOCKS)
+    return int(max(needed, rows / MOST_BLOCKS, FEWEST_IN_A_BLOCK))
+
+
+def _blocks(time: Array, size: int) -> tuple[Array, Array]:
     """Each row's block, and each block's first row. A time with few rows joins its neighbours, and
     one with many has several blocks."""
-    size = max(len(time) // MOST_BLOCKS, FEWEST_IN_A_BLOCK)
     cell = renumber(np.minimum(np.searchsorted(time, time), max(len(time) - size, 0)) // size)[1]
     starts, counts = np.searchsorted(cell, cell), np.bincount(cell)[cell]
     within = (np.arange(len(time)) - starts) * np.maximum(counts // size, 1) // counts

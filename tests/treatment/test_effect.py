@@ -135,9 +135,9 @@ def test_the_result_ignores_row_order_labels_and_units(d):
     assert effect("y ~ a + b", drug, treatment="given").theta_ref.estimate.iloc[0] > 1000
 
 
-def test_a_treatment_that_the_time_decides_has_no_overlap(d):
-    found = effect("y ~ a", d.assign(t=d.index, after=d.index >= 300), treatment="after", time="t")
-    assert (found.report.overlap.verdict, found.report.verdict) == ("fail", "invalid")
+def test_a_treatment_that_the_time_decides_is_refused(d):
+    with pytest.raises(InputError, match="and the time all but decide"):
+        effect("y ~ a", d.assign(t=d.index, after=d.index >= 300), treatment="after", time="t")
 
 
 def test_rows_without_overlap_are_left_out_and_counted(d):
