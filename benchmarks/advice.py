@@ -48,6 +48,8 @@ def split(table, rng):
     seen = (rng.permutation(who.max() + 1) < 0.7 * who.max())[who]
     for name in d.select_dtypes(exclude="number").columns.drop("unit", errors="ignore"):
         seen |= ~d[name].isin(d[name][seen])
+    for name in (name for name in table.covariates if d[name][seen].nunique() == 1):
+        seen |= d[name] != d[name][seen].iloc[0]
     return table.with_data(d[seen]), d[~seen]
 
 

@@ -13,7 +13,7 @@ from gdpar.estimation.spec import Spec
 from gdpar.model.families import Family
 from gdpar.model.families.continuous import Gaussian
 from gdpar.model.problem import Problem
-from gdpar.model.recording import as_recorded, log_chance
+from gdpar.model.recording import log_chance
 from gdpar.paths import vcm
 from gdpar.paths.base import random_variance
 from gdpar.paths.folds import assign_folds
@@ -27,7 +27,6 @@ class HeldOut:
     level: Array
     """Where the outcome fell in its predictive distribution: uniform, if that is right."""
     mean: Array
-    """On the scale of the outcome as it was recorded."""
     converged: bool
 
 
@@ -80,7 +79,7 @@ def hold_out(
     with np.errstate(all="ignore"):  # a refit that did not converge is reported as such
         scores = [log_chance(family, y, p, step) if step else family.logpdf(y, p) for p in mixture]
         log_score = special.logsumexp(scores, 0, weights[:, None])
-        mean = as_recorded(family, weights @ np.array([family.mean(p) + 0 * y for p in mixture]))
+        mean = weights @ np.array([family.mean(p) + 0 * y for p in mixture])
         level = weights @ np.array([family.level(y, p, 1 - shares) for p in mixture])
     return HeldOut(log_score, level, mean, estimates.convergence.converged)
 

@@ -14,11 +14,16 @@ LEAST_GAIN, LEAST_GAIN_PER_ROW = 2.0, 0.002
 """Four points of AIC, and what a term gains that moves the mean by 0.06 sd."""
 CLEARLY_MORE = 1.25
 """Plainer terms are kept unless later ones gain this many times as much."""
+MOST_ERROR = 1.25
+"""Another family or spread weighs the rows anew. If the mean's terms are wrong, that can raise the
+score and yet make its squared error larger. From this factor on, it is no help."""
+WITH_TERMS = "the mean needs other terms before that can be mended, and fit.improve() tries both"
 ABOUT_THE_DATA = ("influence", "strays")
 
 
-def with_fixes(notes: list[Note], fitted: Fitted) -> list[Note]:
-    """Doubts about the data come first, then the fixes by their gain, then all else."""
+def with_fixes(notes: list[Note], fitted: Fitted, alone: bool = True) -> list[Note]:
+    """Doubts about the data come first, then the fixes by their gain, then all else. A fix that is
+    to be applied `alone` must not spoil the mean."""
     wanted = any(note.proposal and note.proposal.changes for note in notes)
     base = Trial.of(fitted.spec, sample_of(fitted)) if wanted else None
     tried = cache(base.after if base else lambda _: None)
@@ -27,11 +32,15 @@ def with_fixes(notes: list[Note], fitted: Fitted) -> list[Note]:
     for note in notes:
         if note.proposal is None:
             others.append(note)
-        elif base and (change := _best(note.proposal, base, tried)):
-            mended.setdefault(change, []).append(note)
-        elif note.proposal.otherwise:
-            text = f"{note.text.removesuffix('.')}: {note.proposal.otherwise}."
-            others.append(Note(kind=note.kind, text=text))
+            continue
+        change, advice = base and _best(note.proposal, base, tried), note.proposal.otherwise
+        if base and change and (trial := tried(change)):
+            if not alone or (trial.errors <= MOST_ERROR * base.errors).all():
+                mended.setdefault(change, []).append(note)
+                continue
+            advice = advice or WITH_TERMS
+        if advice and (advice != WITH_TERMS or not any(WITH_TERMS in own.text for own in others)):
+            others.append(Note(kind=note.kind, text=f"{note.text.removesuffix('.')}: {advice}."))
     fixed = [
         _note(own, change, base, trial)
         for change, own in mended.items()

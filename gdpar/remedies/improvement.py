@@ -15,9 +15,8 @@ from gdpar.estimation.comparison import se_of_mean
 from gdpar.estimation.cross_validation import folds_of, hold_out, unpredictable
 from gdpar.estimation.fitted import Fitted
 from gdpar.estimation.spec import Spec
-from gdpar.model.formula import Censoring
 from gdpar.remedies.fixes import LEAST_GAIN, with_fixes
-from gdpar.remedies.trials import Trial, sample_of
+from gdpar.remedies.trials import Trial, miss_of, sample_of
 
 FOLDS, MOST_ROUNDS, MOST_ROWS = 5, 4, 10_000
 SURE = 2.0
@@ -98,7 +97,7 @@ class Candidate:
         for fitted in (trial.fitted for trial in self.trials):
             evidence = [outcome.evidence() for outcome in fitted.outcomes]
             panel = run_battery(evidence, fitted.spec.plan, fitted.spec.seed, fitted.spec.n_jobs)
-            notes += with_fixes(panel.notes, fitted)
+            notes += with_fixes(panel.notes, fitted, alone=False)
         return _by_gain(notes)
 
 
@@ -115,14 +114,11 @@ def _cross_validated(trial: Trial) -> Array:
     found = np.zeros((2 + len(fitted.outcomes), len(table)))
     for k, (outcome, step) in enumerate(zip(fitted.outcomes, trial.steps)):
         problem, scores = outcome.problem, np.full(len(table), np.nan)
-        y = np.array(scale)[problem.y.astype(int)] if (scale := problem.family.scale) else problem.y
         for held in (fold == number for number in np.unique(fold)):
             if len(rows := np.flatnonzero(held & ~unpredictable(problem, held))):
                 own = hold_out(outcome, fitted.spec, rows, np.full(len(rows), 0.5), step)
                 scores[rows] = own.log_score if own.converged else np.nan
-                # Under limits(), the mean is that of an outcome which is not recorded beyond them.
-                limits = problem.formula.censoring or Censoring()
-                found[2 + k, rows] = (own.mean.clip(limits.lower, limits.upper) - y[rows]) ** 2
+                found[2 + k, rows] = miss_of(problem, own.mean, rows) ** 2
         found[0] += scores
     found *= 1 if table.mass is None else table.mass
     found[1] = table.unit.codes if table.unit else np.arange(len(table))

@@ -1,10 +1,13 @@
 """A model with some changes, fitted quickly on a sample of the rows."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gdpar.core.arrays import Array, Params
 from gdpar.core.changes import Change
 from gdpar.core.errors import GdparError
 from gdpar.core.table import Table
@@ -13,8 +16,10 @@ from gdpar.estimation.fitted import Fitted, FittedOutcome, estimate
 from gdpar.estimation.spec import Spec
 from gdpar.model.editing import with_terms
 from gdpar.model.families import get_family
+from gdpar.model.formula import Censoring
 from gdpar.model.outcome import scale_of
-from gdpar.model.recording import log_chance, step_of
+from gdpar.model.problem import Problem
+from gdpar.model.recording import as_recorded, log_chance, step_of
 from gdpar.model.syntax import split
 
 MOST_ROWS = 4_000
@@ -99,14 +104,36 @@ class Trial:
         found = None if spec == self.spec else Trial.of(spec, self.fitted.table, self.steps)
         return found if found and found._runaways <= self._runaways else None
 
+    @cached_property
+    def errors(self) -> Array:
+        """Each outcome's mean squared error, on the trial's own rows."""
+        misses = (
+            miss_of(own.problem, own.problem.family.mean(_params(own)))
+            for own in self.fitted.outcomes
+        )
+        with np.errstate(all="ignore"):
+            return np.array([self.fitted.table.average(miss**2) for miss in misses])
+
     @property
     def _runaways(self) -> int:
         return sum(len(outcome.runaway) for outcome in self.fitted.outcomes)
 
 
+def miss_of(problem: Problem, means: Array, rows: Any = slice(None)) -> Array:
+    """The family's means less the outcomes, as recorded: in levels, and within any limits."""
+    family, y, limits = problem.family, problem.y[rows], problem.formula.censoring or Censoring()
+    y = np.array(family.scale)[y.astype(int)] if family.scale else y
+    return np.asarray(np.clip(as_recorded(family, means), limits.lower, limits.upper) - y)
+
+
+def _params(outcome: FittedOutcome) -> Params:
+    """Given any random effects."""
+    params = outcome.problem.rows.params(outcome.theta)
+    return params | {"mu": sum(outcome.effects_on_rows(fixed=False).values(), params["mu"])}
+
+
 def _score(outcome: FittedOutcome, step: float) -> float:
-    problem, params = outcome.problem, outcome.problem.rows.params(outcome.theta)
-    params["mu"] = sum(outcome.effects_on_rows(fixed=False).values(), params["mu"])
+    problem, params = outcome.problem, _params(outcome)
     family, weights = problem.family, 1.0 if problem.weights is None else problem.weights
     rounding = log_chance(family, problem.y, params, step) - family.logpdf(problem.y, params)
     penalised = figures.loglik(outcome) - figures.parameter_count(outcome)
