@@ -14,7 +14,7 @@ import numpy as np
 import statsmodels.formula.api as smf
 from scenarios import after, frame, gaussian_case, log_rate
 
-from gdpar import diagnose, gdpar, load
+from gdpar import diagnose, effect, gdpar, load
 from gdpar.model.families import FAMILIES
 
 FORMULA = "y ~ x1 + x2 + x3"
@@ -36,6 +36,7 @@ def family(name, rows):
     d, chosen = data(rows), FAMILIES[name]
     params = dict.fromkeys(chosen.parameters, 1.0) | {"mu": log_rate(d).to_numpy(), "zero": -1.0}
     params |= {"trials": 10} if chosen.has_trials else {}
+    params |= {"trials": len(chosen.scale) - 1} if chosen.scale else {}
     d["y"] = chosen.sample(params, np.random.default_rng(0))
     formula = FORMULA.replace("y", "y | trials(10)") if chosen.has_trials else FORMULA
     return partial(gdpar, formula, d, family=name, time="t")
@@ -62,10 +63,19 @@ def reopened(rows):
     return lambda: (fit.save(FILE), load(FILE))
 
 
-def command(rows):
-    data(rows).to_csv(file := FILE.with_suffix(".csv"), index=False)
+def bent(rows):
+    return data(rows).assign(y=lambda d: d.y + d.x1**2, given=lambda d: d.t % 2)
+
+
+def mixed(rows):
+    d = data(rows).assign(y=lambda d: d.y + 5 * (d.t % 2))
+    return partial(gdpar(FORMULA, d).remedy().predict, d, "prediction")
+
+
+def command(rows, *more):
+    (bent if more else data)(rows).to_csv(file := FILE.with_suffix(".csv"), index=False)
     words = [Path(sys.executable).with_name("gdpar"), "check", file, "--formula", FORMULA]
-    return partial(subprocess.run, [*words, "--time", "t"], capture_output=True)
+    return partial(subprocess.run, [*words, "--time", "t", *more], capture_output=True)
 
 
 def predicted(interval, rows):
@@ -85,11 +95,15 @@ WORK = {f"`{name}`": (10_000, partial(family, name)) for name in FAMILIES} | {
     ),
     "a fit with a break": (10_000, lambda n: partial(fitted, n, 1.0)),
     "`remedy`": (10_000, lambda n: fitted(n, 1.0).remedy),
+    "`predict` after a remedy for classes": (10_000, mixed),
+    "`improve`": (10_000, lambda n: gdpar(FORMULA, bent(n), time="t").improve),
+    "`effect`": (10_000, lambda n: partial(effect, FORMULA, bent(n), treatment="given", time="t")),
     "`predict`, prediction": (10_000, partial(predicted, "prediction")),
     "`predict`, conformal": (10_000, partial(predicted, "conformal")),
     "`to_html`, with plots": (10_000, lambda n: fitted(n, 1.0).report.to_html),
     "`save` and `load`": (10_000, reopened),
     "`gdpar check`, CSV": (10_000, command),
+    "`gdpar check --improve`": (10_000, lambda n: command(n, "--improve")),
 }
 
 

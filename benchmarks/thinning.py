@@ -82,7 +82,7 @@ def contrast_run(seed, outcome, family, noise, gap=0.0, rows=300):
     return fit.contrast(noise=noise).pvalue <= 0.05, naive <= 0.05
 
 
-def contrast_table(runs):
+def contrast_table(runs, only):
     def study(case, count, gap):
         found = []
         for seed in range(count):
@@ -95,6 +95,8 @@ def contrast_table(runs):
     print("| Outcome | Thinned | Naive | Thinned, classes 4 sd apart | Failed runs |")
     print("|---|---|---|---|---|")
     for name, case in (CASES | MISFIT).items():
+        if only and name not in only:
+            continue
         null, apart = study(case, runs, 0.0), study(case, runs // 8, 4.0)
         cells = map(mean_with_error, (*null.T, apart[:, 0]))
         failed = runs + runs // 8 - len(null) - len(apart)
@@ -104,6 +106,8 @@ def contrast_table(runs):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
-    count = parser.parse_args().runs
-    ward_table(20 * count)
-    contrast_table(count)
+    parser.add_argument("--only", nargs="+", help="rows of the second table")
+    args = parser.parse_args()
+    if not args.only:
+        ward_table(20 * args.runs)
+    contrast_table(args.runs, args.only)
