@@ -10,7 +10,7 @@ from gdpar.api.analysis import GroupAnalysis
 from gdpar.api.refitted import Refitted, joint_of
 from gdpar.core.arrays import Array
 from gdpar.core.errors import InputError
-from gdpar.core.table import as_frame
+from gdpar.core.table import as_frame, column
 from gdpar.core.threads import one_thread
 from gdpar.estimation.new_rows import conform
 from gdpar.estimation.predict import Prediction, inputs_of, limits_of, predicted_frame
@@ -28,7 +28,9 @@ def predict_by_population(
     if not whole.any():
         raise InputError("No complete rows are left: each lacks its time or its label.")
     shares, sizes = partition.shares([key[whole] for key in keys], int(whole.sum()))
-    position, plain = table.position[whole], frame.reset_index(drop=not any(frame.index.names))
+    levels = [name for name in frame.index.names if isinstance(name, str) and name not in frame]
+    plain = frame.assign(**{name: column(frame, name) for name in levels}).reset_index(drop=True)
+    position = table.position[whole]
     if (gate := partition.gate) is None:
         own = (position[shares.argmax(axis=1) == k] for k in range(len(fits)))
         found = [

@@ -66,7 +66,7 @@ class Blend:
         def quantile(wanted: float) -> Array:
             low, high = least - discrete, most
             for _ in range(BISECTIONS):
-                middle = np.ceil((low + high) / 2) if discrete else (low + high) / 2
+                middle = (low + high + 1) // 2 if discrete else (low + high) / 2
                 short = self._mix(own.cdf(middle[at]) for at, own in self.parts.values()) < wanted
                 low, high = np.where(short, middle, low), np.where(short, high, middle)
             return np.where(low > least, high, high if discrete else least)

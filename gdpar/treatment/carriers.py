@@ -50,6 +50,8 @@ def carriers(
     finding = f"the effect is {there} where {rule}, and {rest} elsewhere, {words.pvalue(pvalue)}"
     if record.verdict == Verdict.PASS:
         notes = [Note(kind="segment", text=f"T{finding[1:]}.")] * bool(clear >= 1)
+        # The p-value is for any difference, and is no evidence that a subgroup carries the effect.
+        record = record.but(pvalue=None if clear >= 0 else pvalue)
         return _passed(record, scores, search.tries, plan), notes
     members = members if np.argmax(carrying) else ~members
     names, described = ["bulk", "subgroup"], Covariates.of(frame)

@@ -11,6 +11,7 @@ from gdpar.core.records import Clos, Hom, Test, Verdict
 from gdpar.diagnostics.study import Study
 from gdpar.diagnostics.verdict import evidence_grade, not_assessed, verdict_of
 from gdpar.model.robust import of_means
+from gdpar.remedies.division import by_table_row
 from gdpar.stats.intervals import Marginals
 from gdpar.stats.ranks import normal_scores
 from gdpar.treatment.design import Design
@@ -27,7 +28,7 @@ def responders(scores: Scores, design: Design, clos: Clos) -> Hom:
     if outcome.family.has_trials:
         return not_assessed(Hom, "responders are not sought among successes in trials")
     if clos.alarmed:  # those who respond are known already
-        members = np.isin(table.index[table.position], clos.members)
+        members = np.asarray(by_table_row(clos.labels, table) == "subgroup")
         table = replace(table, frame=table.frame.assign(**{CARRIERS: members * 1.0}))
         covariates.append(CARRIERS)
     arm = 1.0 * (widening.estimate[0] > -2 * widening.se[0])
