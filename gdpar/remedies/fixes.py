@@ -28,19 +28,23 @@ def with_fixes(notes: list[Note], fitted: Fitted, alone: bool = True) -> list[No
     base = Trial.of(fitted.spec, sample_of(fitted)) if wanted else None
     tried = cache(base.after if base else lambda _: None)
     mended: dict[Change, list[Note]] = {}
-    others = []
+    others, withheld = [], {}
     for note in notes:
         if note.proposal is None:
             others.append(note)
             continue
-        change, advice = base and _best(note.proposal, base, tried), note.proposal.otherwise
-        if base and change and (trial := tried(change)):
-            if not alone or (trial.errors <= MOST_ERROR * base.errors).all():
-                mended.setdefault(change, []).append(note)
-                continue
-            advice = advice or WITH_TERMS
-        if advice and (advice != WITH_TERMS or not any(WITH_TERMS in own.text for own in others)):
-            others.append(Note(kind=note.kind, text=f"{note.text.removesuffix('.')}: {advice}."))
+        change = base and _best(note.proposal, base, tried)
+        trial = change and tried(change)
+        spoils = base and trial and (trial.errors > MOST_ERROR * base.errors).any()
+        if change and not (alone and spoils):
+            mended.setdefault(change, []).append(note)
+        elif advice := note.proposal.otherwise:
+            others.append(Note(kind=note.kind, text=f"{_findings([note])}: {advice}."))
+        elif change:
+            withheld[change] = note
+    if waiting := list(withheld.values()):
+        text, proposal = f"{_findings(waiting)}: {WITH_TERMS}.", Proposal(tuple(withheld))
+        others.insert(0, Note(kind=waiting[0].kind, text=text, proposal=proposal))
     fixed = [
         _note(own, change, base, trial)
         for change, own in mended.items()
@@ -67,10 +71,13 @@ def _best(
     return best
 
 
+def _findings(notes: list[Note]) -> str:
+    first, *rest = (note.text.removesuffix(".") for note in notes[:2])
+    return words.listed([first, *(text[:1].lower() + text[1:] for text in rest)])
+
+
 def _note(notes: list[Note], change: Change, base: Trial, trial: Trial) -> Note:
     """One for all the findings that the same change mends."""
-    first, *rest = (note.text.removesuffix(".") for note in notes[:2])
-    findings = words.listed([first, *(text[:1].lower() + text[1:] for text in rest)])
     spec = trial.spec
     fix = Fix(
         terms=list(change.terms),
@@ -78,7 +85,7 @@ def _note(notes: list[Note], change: Change, base: Trial, trial: Trial) -> Note:
         family=spec.family,
         gain=(trial.score - base.score) / base.fitted.table.total,
     )
-    text = f"{findings}: {_advice(change, base.spec)}."
+    text = f"{_findings(notes)}: {_advice(change, base.spec)}."
     return Note(kind=notes[0].kind, text=text, fix=fix, proposal=Proposal((change,)))
 
 

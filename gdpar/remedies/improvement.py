@@ -102,10 +102,10 @@ class Candidate:
 
 
 def _by_gain(notes: list[Note]) -> list[Change]:
-    gains = sorted(
-        (-note.fix.gain, k) for k, note in enumerate(notes) if note.fix and note.proposal
-    )
-    return list(dict.fromkeys(notes[k].proposal.changes[0] for _, k in gains))
+    """Those that need other terms first come last."""
+    ranked = sorted(notes, key=lambda note: -note.fix.gain if note.fix else 0.0)
+    changes = (own for note in ranked if note.proposal for own in note.proposal.changes)
+    return list(dict.fromkeys(changes))
 
 
 def _cross_validated(trial: Trial) -> Array:

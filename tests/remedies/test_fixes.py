@@ -167,3 +167,13 @@ def test_improve_keeps_the_path_and_the_family_that_priors_are_for(data):
     assert gdpar("y ~ x1 + x2", data).improve().family != "gaussian"
     better = gdpar("y ~ x1 + x2", data, path="bayes", options=options).improve()
     assert (better.family, better.report.provenance.source) == ("gaussian", "bayes")
+
+
+def test_a_family_that_would_spoil_the_mean_waits_for_its_terms():
+    """Under a log link, a straight line in carat sends the largest prices far too high."""
+    diamonds = table("ggplot2", "diamonds").sample(500, random_state=0)
+    fit = gdpar("price ~ carat", diamonds)
+    assert all(note.fix.family == "gaussian" for note in fit.report.notes if note.fix)
+    assert any("fit.improve() tries both" in note.text for note in fit.report.notes)
+    better = fit.improve()
+    assert "s(carat)" in str(better.formula) and better.family in ("gamma", "lognormal")
