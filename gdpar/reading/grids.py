@@ -8,10 +8,12 @@ import io
 import re
 from collections.abc import Collection, Iterable
 from itertools import islice
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow.csv
 from python_calamine import CalamineError
 
 from gdpar.core.errors import InputError, unknown
@@ -34,16 +36,10 @@ def _header(rows: Iterable[Iterable[Any]], wanted: Collection[str]) -> tuple[tup
 
 def delimited_grid(path: Path, wanted: Collection[str], encoding: str) -> tuple[pd.DataFrame, str]:
     """The cells as text, indexed by row number, and the separator."""
-    try:
-        text = path.read_text(encoding)
-    except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"Cannot read {path.name} as text ({error}). Save it as UTF-8, or give its encoding, "
-            "such as --encoding cp1252 or --encoding utf-16."
-        ) from None
-    if not text.strip():
+    head = _text(path, encoding, 2**20)
+    if not head.strip():
         raise InputError(f"{path.name} is empty.")
-    lines = text[: 2**20].split("\n")[: 2 * HEADER_WITHIN]
+    lines = head.split("\n")[: 2 * HEADER_WITHIN]
 
     def row_at(start: int, separator: str) -> list[str]:
         """Each line is tried as a row's first, so a quotation mark in a title harms nothing."""
@@ -53,17 +49,56 @@ def delimited_grid(path: Path, wanted: Collection[str], encoding: str) -> tuple[
         except csv.Error:
             return []
 
+    found = {s: _header((row_at(k, s) for k in range(len(lines))), wanted) for s in SEPARATORS}
+    separator = max(found, key=lambda s: found[s][0])
+    start = found[separator][1]
+    layout = separator, start, len(row_at(start, separator))
+    grid = _rectangle(path, *layout) if encoding.lower().startswith("utf-8") else None
+    grid = _ragged(path, *layout, encoding) if grid is None else grid
+    return grid.set_axis(pd.RangeIndex(start + 1, start + 1 + len(grid))), separator
+
+
+def _text(path: Path, encoding: str, most: int = -1) -> str:
     try:
-        found = {s: _header((row_at(k, s) for k in range(len(lines))), wanted) for s in SEPARATORS}
-        separator = max(found, key=lambda s: found[s][0])
-        start = found[separator][1]
-        body = text[sum(len(line) + 1 for line in lines[:start]) :]
-        # One column to spare, for rows that end in a separator where the header does not.
-        width = len(row_at(start, separator)) + 1
+        with path.open(encoding=encoding) as file:
+            return file.read(most)
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"Cannot read {path.name} as text ({error}). Save it as UTF-8, or give its encoding, "
+            "such as --encoding cp1252 or --encoding utf-16."
+        ) from None
+
+
+def _rectangle(path: Path, separator: str, start: int, width: int) -> pd.DataFrame | None:
+    """By Arrow's parser, which is ten times faster. None for what it cannot be trusted with: rows
+    of unequal length, and quotation marks that follow a space or span lines."""
+    names = list(map(str, range(width)))
+    with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as raw:
+        quoted = raw.find(b'"') >= 0
+    try:
+        with pyarrow.OSFile(str(path)) as source:
+            table = pyarrow.csv.read_csv(
+                source,
+                pyarrow.csv.ReadOptions(column_names=names, skip_rows=start),
+                pyarrow.csv.ParseOptions(
+                    delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
+                ),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, "large_string")),
+            )
+    except pyarrow.ArrowInvalid:
+        return None
+    grid = table.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
+    doubtful = (cells.str.contains('[\r\n]|^ +"').any() for _, cells in grid.items())
+    return None if quoted and any(doubtful) else grid
+
+
+def _ragged(path: Path, separator: str, start: int, width: int, encoding: str) -> pd.DataFrame:
+    body = _text(path, encoding).split("\n", start)[-1]
+    try:
         grid = pd.read_csv(
-            io.StringIO("\n" * start + body),
+            io.StringIO("\n" * start + body),  # so that an error counts lines as the file does
             sep=separator,
-            names=range(width),
+            names=range(width + 1),  # for rows that end in a separator where the header does not
             dtype=object,
             na_filter=False,
             skip_blank_lines=False,
@@ -76,14 +111,14 @@ def delimited_grid(path: Path, wanted: Collection[str], encoding: str) -> tuple[
             "A cell that holds the separator or a quotation mark needs quotes around it."
         ) from None
     grid = grid.set_axis(grid.index + 1).iloc[start:].astype("string[pyarrow]").fillna("")
-    if (overflow := grid[width - 1].str.strip() != "").any():
+    if (overflow := grid.pop(width).str.strip() != "").any():
         raise InputError(
             f"Line {overflow.idxmax()} of {path.name} has more cells than the header. A cell that "
             f"holds {separator!r} needs quotes around it, and every column needs a name."
         )
     if len(grid) < body.rstrip().count("\n") + 1:
-        _refuse_swallowed_rows(grid.iloc[1:, :-1], separator, path)
-    return grid.iloc[:, :-1], separator
+        _refuse_swallowed_rows(grid.iloc[1:], separator, path)
+    return grid
 
 
 def _refuse_swallowed_rows(body: pd.DataFrame, separator: str, path: Path) -> None:
