@@ -94,6 +94,11 @@ def canonical_order(columns: list[Array]) -> Array:
     return np.argsort(key)[rng.permutation(len(key))]
 
 
+def mixed_columns(x: Array) -> Array:
+    """One number for each row, which is all but sure to differ between rows that do."""
+    return np.asarray(x @ np.cos(np.arange(x.shape[1]) ** 2 + 0.5))
+
+
 def dense_of(matrix: Any) -> Array:
     return np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix)
 

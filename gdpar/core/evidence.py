@@ -97,10 +97,12 @@ class Evidence:
     def __len__(self) -> int:
         return len(self.y)
 
-    @property
+    @cached_property
     def covariate_frame(self) -> pd.DataFrame:
         """Whole numbers that label the levels of a fixed effect count as its categories."""
         frame, fixed = self.table.frame[self.covariates], [g for g in self.groupings if g.fixed]
+        if not fixed:
+            return frame
         labels = [
             name
             for name, values in frame.select_dtypes("integer").items()
@@ -108,7 +110,7 @@ class Evidence:
         ]
         return frame.astype(dict.fromkeys(labels, "category"))
 
-    @property
+    @cached_property
     def theta(self) -> Array:
         """The fitted mean parameter without offsets."""
         mu = np.broadcast_to(self.params["mu"], self.y.shape)

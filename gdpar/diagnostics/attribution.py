@@ -12,6 +12,7 @@ from gdpar.diagnostics import thresholds
 from gdpar.diagnostics.clos.check import Subgroup, Tail, examine_tail, find_subgroups, with_bend
 from gdpar.diagnostics.hom.check import Classes, dip_test, find_classes
 from gdpar.diagnostics.null.model import Model
+from gdpar.diagnostics.null.narrow import is_wide, narrowed
 from gdpar.diagnostics.null.residuals import Residuals
 from gdpar.diagnostics.reg.check import Timeline, find_regimes
 from gdpar.diagnostics.reg.scores import observe
@@ -46,6 +47,7 @@ def read(view: View, searches: dict[str, int], level: float, plan: Plan) -> Read
     that accounts for the data better stands, and the other is judged again given it.
 
     `searches` has each condition that this view can show, and how many views share its error rate.
+    With very many terms, they are all refitted only if something stirs while most are held.
     """
 
     def given(base: Model, hom: bool, clos: bool) -> tuple[Classes | None, Tail | None]:
@@ -66,6 +68,11 @@ def read(view: View, searches: dict[str, int], level: float, plan: Plan) -> Read
         tail = examine_tail(view, base, subgroup, clos_tests, level, plan) if clos_tests else None
         return _best(classes, classes, subgroups), tail
 
+    if is_wide(view.null.sample):
+        classes, tail = given(narrowed(view.null).fit(), True, True)
+        if (not classes or classes.grade < -1) and (not tail or tail.pvalue > plan.alpha):
+            return Reading(view, view.null, classes, tail)
+        view = replace(view, null=view.null.fit())  # its penalties were the narrow model's
     classes, tail = given(view.null, True, True)
     lead = _subgroup_lead(classes, tail)
     if np.isnan(lead):

@@ -8,13 +8,14 @@ from joblib import Parallel, delayed
 from gdpar.core import words
 from gdpar.core.evidence import Evidence
 from gdpar.core.plan import Plan
-from gdpar.core.records import CONDITIONS, Calibration, Condition, Panel, Rows
+from gdpar.core.records import CONDITIONS, Calibration, Condition, Panel, Rows, Verdict
 from gdpar.core.threads import one_thread
 from gdpar.diagnostics.calibration.record import calibration_of
 from gdpar.diagnostics.combine import combine
 from gdpar.diagnostics.literal import literal_study
-from gdpar.diagnostics.parts import by_group, further_coordinates
+from gdpar.diagnostics.parts import by_group, further_coordinates, rows_by_code
 from gdpar.diagnostics.residual_trace import residual_trace
+from gdpar.diagnostics.screen import quiet_groups
 from gdpar.diagnostics.study import Findings, Study
 from gdpar.diagnostics.thresholds import plan_hash
 from gdpar.diagnostics.verdict import explained, not_assessed
@@ -76,13 +77,29 @@ def _coordinate(
 ) -> Panel:
     if evidence.table.group is None or _obstacle(evidence):
         return _panel(evidence, plan, seed, level, only_reg, n_jobs)
-    together, groups = by_group(evidence)
-    each = level / 2 / len(groups)
-    panels = Parallel(n_jobs)(
-        delayed(_panel)(part, plan, seed, each, only_reg) for part in groups.values()
-    )
+    (together, own_rows), labels = by_group(evidence), evidence.table.group.labels.tolist()
+    each = level / 2 / len(labels)
+
+    def examined(codes: list[int]) -> dict[int, Panel]:
+        tasks = (delayed(_panel)(own_rows(code), plan, seed, each, only_reg) for code in codes)
+        return dict(zip(codes, Parallel(n_jobs)(tasks)))
+
     # The rows together can show what no small group can, such as a break that all share.
     pooled = _panel(together, plan, seed, level / 2, only_reg, n_jobs)
+    with one_thread():
+        quiet = quiet_groups(together, plan, seed)
+    own = examined(sorted(set(range(len(labels))).difference(*quiet)))
+    rows_of = rows_by_code(evidence.table.group.codes)
+    for codes in quiet:  # the first that is clear says what a battery can see in all the others
+        while codes:
+            own |= examined([code := codes.pop(0)])
+            if not any(c.alarmed or c.explained_by for c in own[code].conditions.values()):
+                break
+        like = _screened(own[code], pooled)
+        for code in codes:
+            reference, rows = _group_reference(evidence, rows_of[code]), len(rows_of[code])
+            own[code] = like.but(reference=reference, rows=Rows(used=rows))
+    panels = [own[code] for code in range(len(labels))]
     failed = np.array([[_stands(getattr(p, name), each) for name in CONDITIONS] for p in panels])
     found, sound = failed.sum(axis=0) > 0, failed.sum(axis=1) == 0
     doubted = [c for c, seen in zip(CONDITIONS, found) if not seen and getattr(pooled, c).alarmed]
@@ -92,7 +109,32 @@ def _coordinate(
         again, cause = _panel(rest, plan, seed, level / 2, only_reg), CONDITIONS[found.argmax()]
         cleared = {c: getattr(again, c) for c in doubted if not getattr(again, c).alarmed}
         pooled = pooled.but(**{c: explained(own, cause.upper()) for c, own in cleared.items()})
-    return over_groups(pooled, dict(zip(groups, panels)), lead=True)
+    return over_groups(pooled, dict(zip(labels, panels)), lead=True)
+
+
+def _screened(like: Panel, pooled: Panel) -> Panel:
+    """The panel of a quiet group, from that of one like it. The screen compares groups with each
+    other, so it cannot clear them of what they may all share."""
+
+    def condition(own: Condition, together: Condition) -> Condition:
+        if own.verdict == Verdict.NOT_ASSESSED:
+            return own
+        if together.alarmed:
+            return not_assessed(type(own), "only screened, and all groups together raise an alarm")
+        finding = f"nothing stirs in a screen; a group of this size {own.finding}"
+        return type(own)(verdict=own.verdict, finding=finding, detectable=own.detectable)
+
+    conditions = {
+        name: condition(*(getattr(p, name) for p in (like, pooled))) for name in CONDITIONS
+    }
+    return like.but(notes=[], **conditions)
+
+
+def _group_reference(evidence: Evidence, rows: Any = slice(None)) -> float:
+    """It stands at the pooled covariates, which is where the columns are zero."""
+    theta = evidence.theta[rows] - sum(own[rows] for own in evidence.absorbed.values())
+    x = np.insert(evidence.regressors.x[rows], 0, 1, axis=1)
+    return float(np.linalg.lstsq(x, theta)[0][0])
 
 
 def _stands(condition: Condition, level: float) -> bool:
@@ -126,12 +168,9 @@ def _panel(
             findings = literal_study(evidence, plan, seed)
         else:
             findings = Study(evidence, plan, seed, level, n_jobs).run(only_reg)
-    table, terms = evidence.table, evidence.regressors
-    reference = evidence.reference
-    if table.group and len(table.group) == 1 and terms.x.shape[1]:
-        # A group's reference stands at the pooled covariates, which is where its columns are zero.
-        theta = evidence.theta - evidence.of_levels
-        reference = float(np.linalg.lstsq(np.insert(terms.x, 0, 1, axis=1), theta)[0][0])
+    table, reference = evidence.table, evidence.reference
+    if table.group and len(table.group) == 1 and evidence.regressors.names:
+        reference = _group_reference(evidence)
     return Panel(
         **vars(findings),
         reference=reference if np.isfinite(reference) else None,

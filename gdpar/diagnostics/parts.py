@@ -1,8 +1,7 @@
 """The evidence for each group and each further parameter, as a problem of its own."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -15,8 +14,12 @@ from gdpar.model.families import get_family
 ROWS_PER_TERM = 10
 
 
-def by_group(evidence: Evidence) -> tuple[Evidence, dict[Any, Evidence]]:
-    """All rows with the groups' differences in the offset, and then each group's rows."""
+def rows_by_code(codes: Array) -> list[Array]:
+    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+
+
+def by_group(evidence: Evidence) -> tuple[Evidence, Callable[[int], Evidence]]:
+    """All rows with the groups' differences in the offset, and each group's rows by its code."""
     group, terms, theta = (
         evidence.table.group,
         evidence.regressors,
@@ -30,7 +33,7 @@ def by_group(evidence: Evidence) -> tuple[Evidence, dict[Any, Evidence]]:
     references = mean_by(codes, beyond, len(group))[codes]
     offset = 0.0 if evidence.offset is None else evidence.offset
     differences = references if evidence.flexible else beyond
-    rows_of = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    rows_of = rows_by_code(codes)
     differences = differences + _pull_of_strays(evidence, rows_of)[codes]
     pooled = replace(evidence, offset=offset + differences - evidence.table.average(differences))
     # A group too small to refit Delta keeps the shared one.
@@ -42,10 +45,7 @@ def by_group(evidence: Evidence) -> tuple[Evidence, dict[Any, Evidence]]:
     )
     enough = ROWS_PER_TERM * (1 + (terms.penalty == 0).sum())
     sizes = np.bincount(codes, evidence.table.counts)
-    return pooled, {
-        label: (evidence if size >= enough else shared).take(rows)
-        for label, rows, size in zip(group.labels.tolist(), rows_of, sizes)
-    }
+    return pooled, lambda code: (evidence if sizes[code] >= enough else shared).take(rows_of[code])
 
 
 def _pull_of_strays(evidence: Evidence, rows_of: list[Array]) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gdpar.core.arrays import Array, sum_by
 from gdpar.core.groupings import Grouping
+from gdpar.model.repeated import Repeated
 from gdpar.stats.effects import Effects
 
 CHUNK = 2048
@@ -18,7 +19,8 @@ class Jacobian:
     """Derivatives of one parameter by its references (one non-zero a row) and coefficients."""
 
     own: Any
-    x: Array
+    x: Any
+    """An array or, without groups, `Repeated`."""
     group: Array | None
     groups: int
 
@@ -86,7 +88,10 @@ class Jacobian:
         cell = grouping.codes if self.group is None else grouping.codes * self.groups + self.group
         for scaled in [weight] if grouping.z is None else (weight * z for z in grouping.z.T):
             references = sum_by(cell, self._own(scaled), grouping.size * self.groups)
-            terms = sum_by(grouping.codes, self.x, grouping.size, scaled)
+            if isinstance(self.x, Repeated):
+                terms = self.x.sum_by(grouping.codes, grouping.size, scaled)
+            else:
+                terms = sum_by(grouping.codes, self.x, grouping.size, scaled)
             found.append(np.hstack([references.reshape(grouping.size, -1), terms]))
         return np.stack(found, axis=1).reshape(-1, self.size)
 
@@ -95,7 +100,13 @@ def _by_row(values: Any, rows: int) -> Array:
     return values if getattr(values, "ndim", 0) else np.broadcast_to(values, rows)
 
 
-def _weighted_product(left: Array, weight: Array, right: Array) -> Array:
+def _weighted_product(left: Any, weight: Array, right: Any) -> Array:
+    if isinstance(right, Repeated) and not isinstance(left, Repeated):
+        return _weighted_product(right, weight, left).T
+    if isinstance(left, Repeated):
+        if isinstance(right, Repeated):  # one sample's designs repeat alike
+            return _weighted_product(left.distinct, left.totals(weight), right.distinct)
+        return np.asarray(left.distinct.T @ left.totals(right, weight))
     if not weight.strides[0]:
         return np.asarray(weight[0] * (left.T @ right))
     symmetric = left is right and weight.min() >= 0  # BLAS then does half the work

@@ -60,7 +60,8 @@ def delta(x: Any, group: Any, reference: Any, coef: Any, modulation: Modulation 
 class Predictor:
     """One parameter's design on some rows. Its state is the references, then the coefficients."""
 
-    x: Array
+    x: Any
+    """An array or, without groups, `Repeated`."""
     group: Array | None = None
     groups: int = 1
     offset: Any = 0.0

@@ -10,6 +10,7 @@ from gdpar.core.arrays import Array, Params, mean_by
 from gdpar.model.jacobian import Jacobian
 from gdpar.model.likelihood import Likelihood, Ridge
 from gdpar.model.normal_equations import Equations, FreeRidges, Step
+from gdpar.model.repeated import Repeated
 from gdpar.stats.effects import Effects, at_infinity
 
 # Penalties are held from here on, since choosing them afresh each step can cycle.
@@ -378,8 +379,9 @@ class _Newton:
             return own + shared / self.n
         covariance = step.covariance[: mean.size, : mean.size]
         group, terms = 0 if mean.group is None else mean.group, slice(mean.groups, None)
-        reach = mean.x @ covariance[terms, terms] + 2 * covariance[group, terms]
-        variance = np.einsum("ij,ij->i", reach, mean.x) + covariance.diagonal()[group]
+        x, rows = (mean.x.distinct, mean.x.index) if isinstance(mean.x, Repeated) else (mean.x, ...)
+        reach = x @ covariance[terms, terms] + 2 * covariance[group, terms]
+        variance = np.einsum("ij,ij->i", reach, x)[rows] + covariance.diagonal()[group]
         leverage = variance * self.row_information * (1 - own) ** 2
         return np.minimum(own + shared * leverage / leverage.sum(), 1)
 

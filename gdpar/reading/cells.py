@@ -81,8 +81,8 @@ class _Column:
                 return self.text
             raise InputError(
                 f"Column {self.name!r} has {self.digits[unclear].iloc[0]!r} on line "
-                f"{self.digits.index[unclear][0]}, where the mark could stand before decimals or between "
-                "thousands. Give the decimal mark: --decimal . or --decimal ,"
+                f"{self.digits.index[unclear][0]}, where the mark could stand before decimals or "
+                "between thousands. Give the decimal mark: --decimal . or --decimal ,"
             )
         return self._numbers(mark or ".")
 

@@ -46,7 +46,7 @@ def over_time(values: Array, time: Array, level: float, fitted: int = 1) -> Infl
 
 def _unbiased(correlation: float, n: float, fitted: int) -> float:
     """Fitting means biases a first-order correlation down (Kendall, 1954)."""
-    return float(np.clip(correlation + (fitted + 3 * correlation) / n, -0.98, 0.98))
+    return min(max(float(correlation + (fitted + 3 * correlation) / n), -0.98), 0.98)
 
 
 def _autoregression(series: Array, fitted: int) -> Inflation:
@@ -59,7 +59,7 @@ def _autoregression(series: Array, fitted: int) -> Inflation:
     coef, left, factor, variance, best = np.empty(0), 1.0, 1.0, 0.0, (np.inf, 1.0, 0.0)
     for order in range(1, lags + 1):
         partial = (auto[order] - coef @ auto[order - 1 : 0 : -1]) / left
-        coef, left = np.append(coef - partial * coef[::-1], partial), left * (1 - partial**2)
+        coef, left = np.array([*(coef - partial * coef[::-1]), partial]), left * (1 - partial**2)
         partial = _unbiased(partial, n if order == 1 else np.inf, fitted)
         factor *= (1 + partial) / (1 - partial)
         variance += 4 / (n - fitted) / (1 - partial**2)  # of the factor's log

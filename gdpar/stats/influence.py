@@ -219,7 +219,14 @@ def _squared_information(x: Any, weights: Array, codes: Array, root: Array) -> A
         z = (x[order] @ root) * np.sqrt(weights[order])[:, None]
         sums = (np.add.reduceat(z * column[:, None], starts) for column in z.T)
         return sum((part.T @ part for part in sums), total)
-    for rows in np.split(order, starts[1:]) if len(starts) else ():
+    clusters = np.split(order, starts[1:]) if len(starts) else []
+    if not isinstance(x, np.ndarray):  # so that the root, which is dense, is applied only once
+        covariance = root @ root.T
+        for rows in clusters:
+            information = (x[rows].T @ (x[rows] * weights[rows, None])).tocsr()
+            total += information @ (information @ covariance).T
+        return np.asarray(root.T @ total @ root)
+    for rows in clusters:
         if len(rows) < len(root):
             z = (x[rows] @ root) * np.sqrt(weights[rows])[:, None]
             total += z.T @ (z @ z.T @ z)

@@ -3,9 +3,10 @@ p-values by permutation."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 from scipy.spatial.distance import cdist
 
 from gdpar.core.arrays import Array
@@ -37,13 +38,16 @@ class Permuted:
     inflation: float
     """Of a mean difference's variance, by dependence."""
 
-    @property
+    @cached_property
     def tails(self) -> Array:
         """For each statistic and draw, the share of draws at least as large."""
-        places = [np.searchsorted(np.sort(v), v * (1 - 1e-5)) for v in self.statistics.values()]
-        return np.asarray(1 - np.array(places) / len(places[0]))
+        places = np.empty(np.shape(list(self.statistics.values())))
+        for own, values in zip(places, self.statistics.values()):
+            order = np.argsort(values)  # sorted values are looked up several times faster
+            own[order] = np.searchsorted(values[order], values[order] * (1 - 1e-5))
+        return np.asarray(1 - places / len(places[0]))
 
-    @property
+    @cached_property
     def pvalue(self) -> float:
         """Over all the statistics, by the smallest p-value. The others break its ties."""
         logs = np.log(self.tails)
@@ -61,14 +65,15 @@ class Comparison:
         self.share = np.mean(scores > scores.mean(axis=0), axis=0)
         kernel = kernel_features(scores)
         features = np.hstack([kernel, np.where(continuous, scores, scores / 2)])
-        self.features, self.rank = (features - features.mean(axis=0)).astype("f"), kernel.shape[1]
+        self.features = (features - features.mean(axis=0)).astype("f", order="C")
+        self.rank = kernel.shape[1]
 
     def _statistics(self, sets: Array, weights: Array) -> tuple[Array, Array]:
         """The squared MMD of each set against the rest, and each covariate's standardised shift."""
         m, n = weights.sum(), len(self.features)
-        sums = np.zeros((len(sets), self.features.shape[1]), np.float32)
-        for members, weight in zip(sets.T, weights.astype("f")):
-            sums += weight * self.features.take(members, axis=0)
+        entries = np.tile(weights.astype("f"), len(sets)), sets.ravel()
+        starts = len(weights) * np.arange(len(sets) + 1)
+        sums = sparse.csr_array((*entries, starts), (len(sets), n)) @ self.features
         kernel, means = sums[:, : self.rank], sums[:, self.rank :].astype(float)
         shift = np.abs(means) / np.sqrt(m)
         if self.level.any():  # a rare level's count is far from normal

@@ -26,7 +26,7 @@ ENOUGH = 10
 so much that dependence must first show. In between, the two are blended."""
 SHOWN = 0.1
 """The p-value at which it shows. It is lenient, since a miss makes intervals too narrow."""
-MOST_DATES, MOST_CELLS = 50_000, 20_000_000
+MOST_DATES, MOST_CELLS = 50_000, 4_000_000
 
 
 @dataclass(frozen=True)
@@ -229,7 +229,7 @@ def _beyond_window(series: Array, width: int) -> tuple[Any, Any, bool]:
     noise = np.sum(products**2, axis=0) / squares**2
     first = products.sum(axis=0) / squares
     # The column's length, as its support shows it. Fitting a mean biases the correlation down.
-    length = np.clip(3 * squares**2 / (np.sum(series**4, axis=0) + 1e-300), 1, len(series))
+    length = np.clip(3 * squares**2 / (np.sum((series**2) ** 2, axis=0) + 1e-300), 1, len(series))
     correlation = np.clip(first + (1 + 3 * first) / length, 0, 1 - 2 / (length + 2))
     noise = np.clip(noise, 0.5 / length, 1 / length * 2)
     clarity = correlation**2 / noise

@@ -23,11 +23,12 @@ class Rule:
     relation: str
     value: Any
 
-    def on(self, frame: pd.DataFrame) -> Array:
-        values = frame[self.column].array
+    def on(self, columns: Any) -> Array:
+        """`columns` is a frame, or its arrays by name."""
+        values = columns[self.column]
         if self.relation == "=":
             return np.asarray(values == self.value)
-        return np.asarray(values.to_numpy() > self.value) == (self.relation == ">")
+        return np.asarray(values > self.value) == (self.relation == ">")
 
     def __str__(self) -> str:
         value = (words.label if self.relation == "=" else words.number)(self.value)
@@ -56,7 +57,8 @@ def worst_segment(
     unit = np.sqrt(least.mean())  # so that single precision holds any outcome
     parts = [mass * score / unit, squared * (score / unit) ** 2, squared * least / unit**2, mass]
     sums = np.array(parts, np.float32)
-    members = np.array([rule.on(frame) for rule in rules], np.float32)
+    columns = {str(name): values.values for name, values in frame.items()}
+    members = np.array([rule.on(columns) for rule in rules], np.float32)
 
     def squares(total: Array, own: Array, floor: Array, rows: Array) -> Array:
         fewest = thresholds.FEWEST["individuals"]

@@ -75,4 +75,4 @@ def _has_profile(model: Model, members: Array) -> bool:
     for variable in model.variables:
         shifts = standardise(variable.powers(model.sample))[members].sum(axis=0)
         pvalues.append(special.chdtrc(len(shifts), shifts @ shifts / members.sum()))
-    return bool(min(pvalues) * len(pvalues) < 0.5)
+    return bool(min(pvalues) * len(model.sample.covariates.by_variable) < 0.5)

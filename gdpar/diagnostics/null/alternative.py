@@ -49,7 +49,7 @@ def alternative(
     model = replace(base, terms=terms, classes=classes, subgroup=subgroup)
     # New terms start from a wide prior: a penalty is raised far faster than it is lowered.
     penalty = {
-        (name, term): np.full(term.on(sample).shape[1], 1.0)
+        (name, term): np.full(term.width(sample), 1.0)
         for name, own in terms.items()
         for term in own
         if term.kind in ("gate", "slope")
@@ -72,6 +72,6 @@ def finished(model: Model) -> Model:
         return np.exp(model.on(sample).effect("sigma", spread))
 
     centre = np.average(pattern(model.sample), weights=model.posterior.membership[-1] + 1e-300)
-    term = Term("slope", lambda sample: pattern(sample)[:, None] / centre - 1)
+    term = Term("scaling", lambda sample: pattern(sample)[:, None] / centre - 1)
     penalty = model.penalty | {(name, term): np.ones(1)}
     return replace(model, terms=model.terms | {name: [term]}, penalty=penalty).fit()

@@ -6,7 +6,8 @@ import numpy as np
 
 from gdpar.core.arrays import Array
 from gdpar.diagnostics import thresholds
-from gdpar.diagnostics.null.model import START, Model
+from gdpar.diagnostics.null.model import CONTROL, START, Model
+from gdpar.diagnostics.null.narrow import is_wide, narrowed, widened
 from gdpar.diagnostics.null.sample import Sample
 from gdpar.diagnostics.null.terms import Term, mean_terms, spread_terms, users_terms, variables_of
 from gdpar.stats.ranks import normal_scores
@@ -39,10 +40,15 @@ def fit_null(sample: Sample, further: list[Term]) -> Model:
     spread = np.log(wide_enough(residual))
     sigma = 0.0 if sample.outcome.binary else max(float(spread), start.constant("sigma"))
     # With nearly as many columns as rows, plain REML would end by interpolating the outcomes.
-    added = sum(term.on(sample).shape[1] for term in terms["mu"] if term.ridge is None)
+    added = sum(term.width(sample) for term in terms["mu"] if term.ridge is None)
     gamma = thresholds.GAMMA + added / sample.spare
     model = replace(start, variables=variables, terms=terms, gamma=gamma)
-    return model.with_constants(sigma=sigma, skew=0.0, tail=0.0, contamination=0.0).fit()
+    constants = {"sigma": sigma, "skew": 0.0, "tail": 0.0, "contamination": 0.0}
+    if is_wide(sample):
+        narrow = replace(narrowed(start), variables=variables, terms=terms, gamma=gamma)
+        narrow = narrow.with_constants(**constants).fit().pruned()
+        return widened(narrow, start).fit(replace(CONTROL, sweeps=0))  # at those penalties
+    return model.with_constants(**constants).fit()
 
 
 def stiffened(model: Model, weights: Array | None = None) -> Model:

@@ -14,6 +14,7 @@ from gdpar.diagnostics.null.terms import FAINT, MEAN_COSINES, Term, Variable
 from gdpar.model.families.mixture import Mixture, Posterior
 from gdpar.model.likelihood import REFERENCE, Likelihood, Ridge
 from gdpar.model.predictor import Predictor
+from gdpar.model.repeated import Repeated
 from gdpar.model.solver import Control, Solution, solve
 from gdpar.stats.effects import Effects
 
@@ -135,12 +136,12 @@ class Model:
             ridges.append(Ridge(name, REFERENCE, self.prior(name)))
             keys.append(((name, None), 1))
             for term in terms:
-                width = term.on(sample).shape[1]
+                width = term.width(sample)
                 columns, at = slice(at, at + width), at + width
                 value = self.penalty[name, term] if (name, term) in held else term.ridge
                 ridges.append(Ridge(name, columns, value, term.relative, term.least))
                 keys.append(((name, term), width))
-            predictors[name] = Predictor(self.design(name), offset=self._offset(name))
+            predictors[name] = Predictor(self._compact_design(name), offset=self._offset(name))
         fixed = self._fixed(sample)
         if labels is not None:
             fixed["known"] = np.where(labels[:, None] == np.arange(self.components), 0.0, RARE)
@@ -181,14 +182,24 @@ class Model:
         columns = [term.on(self.sample) for term in self.terms.get(name, [])]
         return np.hstack(columns) if columns else np.empty((len(self.sample), 0))
 
+    def _compact_design(self, name: str) -> Array | Repeated:
+        sample, terms = self.sample, self.terms.get(name, [])
+        if not (terms and all(term.repeats_on(sample) for term in terms)):
+            return self.design(name)
+        assert sample.distinct is not None
+        return Repeated(self.on(sample.distinct[0]).design(name), sample.distinct[1])
+
     def effect(self, name: str, terms: list[Term]) -> Array:
         """What some of a parameter's terms add to it on each row."""
         sample, total = self.sample, np.zeros(len(self.sample))
         terms = [term for term in terms if (name, term) in self.coef]
+        if (alike := [term for term in terms if term.repeats_on(sample)]) and sample.distinct:
+            total += self.on(sample.distinct[0]).effect(name, alike)[sample.distinct[1]]
+            terms = [term for term in terms if term not in alike]
         for start in range(0, len(sample) if terms else 0, CHUNK):  # bounds the memory
             rows = slice(start, start + CHUNK)
             part = sample if len(sample) <= CHUNK else sample.take(rows)
-            total[rows] = sum(term.on(part) @ self.coef[name, term] for term in terms)
+            total[rows] += sum(term.on(part) @ self.coef[name, term] for term in terms)
         return total
 
     @cached_property

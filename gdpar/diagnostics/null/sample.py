@@ -5,8 +5,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from gdpar.core.arrays import Array, effective, renumber, standardise
+from gdpar.core.arrays import Array, effective, mixed_columns, renumber, standardise
 from gdpar.core.evidence import Evidence
 from gdpar.core.groupings import Grouping, with_unit
 from gdpar.core.plan import Plan
@@ -22,6 +23,9 @@ from gdpar.stats.ranks import normal_scores
 UNCOUNTED = 1e-9
 """The weight of a row that a sample of individuals missed."""
 FEW_COVARIATES, LEAST_SHARE, ROWS_PER_COLUMN = 5, 0.25, 50
+LEVELS_PER_NUMBER = 3
+"""So many levels of a factor add as many columns to the models as one number does."""
+MANY_ROWS = 2_000
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,8 @@ class Sample:
     """Which of the user's columns are terms of time itself."""
     groupings: list[Grouping] = field(default_factory=list)
     """The user's, and an intercept for the units if they lack one."""
+    held: int = 0
+    """How many more plain terms have been fitted, and taken off the outcome."""
     designs: dict[object, Array] = field(default_factory=dict, init=False)
     """The columns that have been built on these rows, by term."""
 
@@ -80,6 +86,21 @@ class Sample:
             return self
         return replace(self.take(np.flatnonzero(self.weight > UNCOUNTED)), weight=None)
 
+    @cached_property
+    def distinct(self) -> "tuple[Sample, Array] | None":
+        """Where most rows share their covariates: one row of each kind, and each row's kind."""
+
+        def kinds(rows: slice) -> Array:
+            parts = [mixed_columns(x[rows]) for x in (self.x, self.covariates.scores, self.fitted)]
+            return np.asarray(pd.factorize(mixed_columns(np.column_stack(parts)).round(12))[0])
+
+        if len(self) < MANY_ROWS or kinds(slice(MANY_ROWS)).max() > 0.9 * MANY_ROWS:
+            return None
+        if 2 * (index := kinds(slice(None))).max() > len(self):
+            return None
+        first = np.flatnonzero(np.diff(np.maximum.accumulate(index), prepend=-1))
+        return self.take(first), index
+
     @property
     def plain(self) -> Array:
         return self.x[:, : len(self.names)]
@@ -88,7 +109,7 @@ class Sample:
     def spare(self) -> int:
         """How many individuals there are beyond the number of plain coefficients."""
         fixed = sum(own.size - 1 for own in self.groupings if own.fixed)
-        return len(self) - 1 - len(self.names) - fixed
+        return len(self) - 1 - len(self.names) - self.held - fixed
 
     @property
     def large_enough(self) -> bool:
@@ -120,7 +141,8 @@ class Sample:
             return self.counted.at_most(limit, seed)
         if len(self) <= limit:
             return self
-        share = max(FEW_COVARIATES / max(len(self.covariates.by_variable), 1), LEAST_SHARE)
+        work = max(len(self.covariates.by_variable), len(self.covariates) / LEVELS_PER_NUMBER, 1)
+        share = max(FEW_COVARIATES / work, LEAST_SHARE)
         limit = min(limit, int(max(share * limit, ROWS_PER_COLUMN * self.x.shape[1])))
         rng = np.random.default_rng(seed)
         finest = max(self.groupings, key=lambda own: own.size, default=None)

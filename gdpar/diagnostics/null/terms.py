@@ -10,18 +10,26 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from gdpar.core.arrays import Array, standardise
 from gdpar.diagnostics import thresholds
-from gdpar.diagnostics.null.sample import Sample
+from gdpar.diagnostics.null.sample import FEW_COVARIATES, Sample
 from gdpar.stats.ranks import normal_scores
 
 # These bound the cost. The penalties, not these sizes, set how flexible the fit is.
 MEAN_COSINES, SPREAD_COSINES = 10, 4
 MOST_VARIABLES, MOST_PAIRS = 15, 10
+WIDE = 60
+"""From so many covariates or terms on, most are set aside."""
 GRID = 512
 FAINT = 1e-4
 """A ridge that only carries the fit past a column that some rows leave empty."""
+OF_COVARIATES = {
+    *("plain", "smooth", "prediction", "curvature", "link", "interaction"),
+    *("spread", "spread with mean", "gate", "slope"),
+}
+"""The kinds of term that are the same on rows with the same covariates."""
 
 Build = Callable[[Sample], Array]
 
@@ -40,6 +48,13 @@ class Term:
         if self not in sample.designs:
             sample.designs[self] = self.build(sample)
         return sample.designs[self]
+
+    def repeats_on(self, sample: Sample) -> bool:
+        return self.kind in OF_COVARIATES and sample.distinct is not None
+
+    def width(self, sample: Sample) -> int:
+        repeats = sample.distinct if self.repeats_on(sample) else None
+        return int(self.on(repeats[0] if repeats else sample).shape[1])
 
 
 def users_terms(sample: Sample) -> list[Term]:
@@ -95,17 +110,16 @@ def variables_of(sample: Sample, residual: Array) -> list[Variable]:
     found = [variable(*item) for item in covariates.by_variable.items()]
     if len(found) > MOST_VARIABLES:
         moments = np.column_stack([residual, normal_scores(np.abs(residual))])
-        found.sort(key=lambda v: -_association(v.powers(sample), moments))
+        scores = {v.name: standardise(v.powers(sample)).T @ moments for v in found}
+        found.sort(key=lambda v: -_standardised(scores[v.name], len(sample)))
+        if len(found) > WIDE:  # the first dozen of so many are mostly there by chance
+            pvalues = (special.chdtrc(s.size, np.sum(s**2) / len(sample)) for s in scores.values())
+            found = found[: max(sum(p * len(found) < 1 for p in pvalues), FEW_COVARIATES)]
     return found[:MOST_VARIABLES]
 
 
-def _association(columns: Array, residual: Array) -> float:
-    """A score statistic, standardised so that blocks of any width can be ranked together."""
-    return _standardised(standardise(columns).T @ residual, len(columns))
-
-
 def _of_products(left: Array, right: Array, residual: Array) -> float:
-    """The same for each pair's product, without making those columns."""
+    """A score statistic for each pair's product, without making those columns."""
     n = len(residual)
     variance = (left**2).T @ right**2 / n - (left.T @ right / n) ** 2
     sums = (left.T * (residual - residual.mean())) @ right
@@ -113,6 +127,7 @@ def _of_products(left: Array, right: Array, residual: Array) -> float:
 
 
 def _standardised(scores: Array, rows: int) -> float:
+    """So that blocks of any width can be ranked together."""
     return float(((scores**2).sum() / rows - scores.size) / np.sqrt(scores.size))
 
 
