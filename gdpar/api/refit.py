@@ -136,7 +136,10 @@ class Refit(Generic[FitT]):
         if partition.labels is None:
             return Monitor.of(self._refitted.analyses[0].fitted, self.report, alpha)
         with one_thread():
-            fitted = estimate(partition.spec, partition.grouped(partition.given))
+            fitted = estimate(
+                partition.shared_spec if partition.given else partition.spec,
+                partition.grouped(partition.given),
+            )
         return Monitor.of(fitted, self.report, alpha, cuts=partition.cuts)
 
     def plot(self, which: str = "overview") -> "Figure":

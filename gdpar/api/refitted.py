@@ -50,7 +50,7 @@ class Refitted:
         parts: dict[Any, Part] = {**_own_fits(partition, before, known)} if alone else {}
         if len(parts) < len(names):
             grouped = partition.grouped(labels)
-            joint, separate = analyse(spec, grouped, exploratory=True), parts
+            joint, separate = analyse(partition.shared_spec, grouped, exploratory=True), parts
             assert grouped.group is not None
             codes = (np.unique(grouped.group.codes[labels.codes == k]) for k in range(len(names)))
             parts = {

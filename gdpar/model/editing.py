@@ -18,6 +18,16 @@ def with_terms(formula: str, terms: Iterable[str]) -> str:
     return f"{left} ~ {' + '.join(pieces) or 1}"
 
 
+def with_plain_slopes(formula: str) -> str:
+    """With the terms of `W(...)` written plainly, which is what they are under one reference."""
+    left, right = split(formula, "~")
+    pieces = [(piece, *call(piece)) for piece in split(right, "+")]
+    if all(name != "W" for _, name, _ in pieces):
+        return formula
+    plain = (split(inside, ",")[0] if name == "W" else piece for piece, name, inside in pieces)
+    return f"{left} ~ {' + '.join(plain)}"
+
+
 def _stands_for(term: str, piece: str) -> bool:
     if (variable := _smoothed(term)) is not None:
         return variable in (piece, _smoothed(piece))

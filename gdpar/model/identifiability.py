@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from gdpar.core import words
 from gdpar.core.arrays import Array, mean_by
@@ -19,6 +20,8 @@ from gdpar.stats.elimination import Precision
 
 SMALLEST_EIGENVALUE = 1e-8
 LARGE_CONDITION_NUMBER = 1e5
+CLEAR = 3
+"""In standard errors: a reference from zero, or the references from each other."""
 
 
 def preliminary_references(problem: Problem) -> dict[str, tuple[Array, Array]]:
@@ -98,13 +101,18 @@ def _check_references(design: Design, references: Array, se: Array) -> list[str]
             f"W has {size} basis functions, but {groups} groups can determine at most "
             f"{groups - 1}. Lower its degree or df."
         )
+    if groups > 1 and (design.kind >= 2).any():
+        precision = 1 / np.maximum(se, 1e-150) ** 2
+        spread = precision @ (references - np.average(references, weights=precision)) ** 2
+        if special.chdtrc(groups - 1, spread) > special.chdtrc(1, CLEAR**2):
+            return ["the groups' references are too alike to determine W; use a(...) instead"]
     if (design.kind == 1).any():
         strength = np.max(np.abs(references) / np.maximum(se, 1e-300))
         if strength < 1e-4:
             raise IdentifiabilityError(
                 "The reference is zero, so b(x) * theta_ref cannot determine b. Use a(...)."
             )
-        if strength < 3:
+        if strength < CLEAR:
             return ["the reference is too near zero to determine b; use a(...) instead"]
     return []
 

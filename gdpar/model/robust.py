@@ -65,8 +65,10 @@ def of_means(values: list[Array], table: Table) -> Covariance:
 def _mean(centred: Array, mass: Array, counts: Any) -> tuple[Scored, float]:
     """With its variance under a model of equal spread, which gives it the values' own units."""
     spread = float(mass @ centred**2 / mass.sum()) or 1.0
-    weight = mass / counts / spread
-    part = Scored(np.ones((len(centred), 1)), centred * weight, weight, weight**2 * spread)
+    weight = (mass if np.ptp(mass) else mass[0]) / counts / spread
+    # Views, since on millions of rows these constants would take most of the memory.
+    ones, weight, variance = np.broadcast_arrays(1.0, weight, weight**2 * spread, centred)[:3]
+    part = Scored(ones[:, None], centred * weight, weight, variance)
     return part, spread / float(mass.sum())
 
 

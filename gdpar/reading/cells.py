@@ -97,7 +97,10 @@ class _Column:
         if first.str.fullmatch(MONTH).all() and self.digits.str.fullmatch(MONTH).all():
             return bool(self.digits.str.contains(r"\.(?:10|\d{4})$").any())
         plain = first.str.fullmatch(r"\d+").all()
-        return bool(plain and self.digits.str.fullmatch(r"0\d+|\d{16,}").any())
+        if not plain:
+            return False
+        odd = self.digits.str.startswith("0") | (self.digits.str.len() >= 16)  # far quicker
+        return bool(self.digits[odd].str.fullmatch(r"0\d+|\d{16,}").any())
 
     def _numbers(self, mark: str) -> pd.Series:
         values = self.plain

@@ -12,6 +12,7 @@ from gdpar.core.errors import InputError
 from gdpar.core.table import Coded, Table, column
 from gdpar.core.times import placed
 from gdpar.estimation.spec import Spec
+from gdpar.model.editing import with_plain_slopes
 from gdpar.remedies.division import crossed
 from gdpar.remedies.membership import Gate
 
@@ -45,6 +46,12 @@ class Partition:
             return replace(self.table, group=labels or self.table.group)
         group = replace(crossed([own, labels], labels.name), within=(*own.within, own.name))
         return replace(self.table, group=group)
+
+    @property
+    def shared_spec(self) -> Spec:
+        """Among groups, W is zero at its anchor, so the slopes that it stood for would be lost."""
+        formulas = tuple(map(with_plain_slopes, self.spec.formulas))
+        return self.spec if self.table.group else replace(self.spec, formulas=formulas)
 
     def with_gate(self) -> "Partition":
         if not self.hidden or self.labels is None:

@@ -171,12 +171,12 @@ def _drift(scores: Scores) -> Change | None:
 def fit_change(scores: Scores, change: Change) -> tuple[Array, Array]:
     """The combination of columns whose coefficient changes, with a mean square of 1, and the part
     of the fitted change that the pooled fit cannot absorb. The first is not whitened."""
-    columns = scores.raw[:, change.columns]
-    inside = np.zeros_like(columns)
-    inside[change.start : change.stop] = columns[change.start : change.stop]
-    inside = drift_column(scores)[:, None] if change.drift else scores.whiten(inside)
-    new = scores.without_fit(inside)
-    gram = new.T @ new + np.diag(1e-6 * np.sum(inside**2, axis=0) + 1e-300)
-    coef = np.linalg.solve(gram, scores.residual @ new)
-    direction = columns @ coef
+    raw, columns, rows = scores.raw, list(change.columns), slice(change.start, change.stop)
+    new = np.zeros((len(raw), len(columns)), order="F")
+    new[rows] = raw[rows, columns]
+    new = drift_column(scores)[:, None] if change.drift else scores.whiten(new)
+    squares = np.einsum("ij,ij->j", new, new)
+    new -= scores.fitted(new)
+    coef = np.linalg.solve(new.T @ new + np.diag(1e-6 * squares + 1e-300), scores.residual @ new)
+    direction = raw @ np.bincount(columns, coef, raw.shape[1])
     return direction / (np.sqrt(np.mean(direction**2)) + 1e-300), new @ coef

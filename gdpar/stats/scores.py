@@ -50,8 +50,11 @@ class Scores:
         used = np.sum(1 - self.ridge * self.inverse.diagonal())
         return float(len(self.x) - self.whiten.spent - used)
 
+    def fitted(self, values: Array) -> Array:
+        return np.asarray(self.x @ (self.inverse @ (self.x.T @ values)))
+
     def without_fit(self, values: Array) -> Array:
-        return np.asarray(values - self.x @ (self.inverse @ (self.x.T @ values)))
+        return np.asarray(values - self.fitted(values))
 
     @cached_property
     def residual(self) -> Array:

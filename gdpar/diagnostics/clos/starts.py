@@ -40,7 +40,8 @@ def _guesses(base: Model, deviations: Array) -> Iterator[Array]:
             yield outliers
     if outliers.sum() > 2:
         farthest = np.argsort(-deviations.round(6), kind="stable")[: outliers.sum()]
-        gathered, ratio = hotspot(base.sample.covariates.scores, farthest)
+        studied = np.hstack([variable.scores(base.sample) for variable in base.variables])
+        gathered, ratio = hotspot(studied, farthest)
         if ratio > np.log(len(deviations)):  # Schwarz's price for a centre and a radius
             yield np.isin(np.arange(len(deviations)), gathered)
 

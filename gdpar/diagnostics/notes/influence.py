@@ -20,23 +20,26 @@ def influence_notes(evidence: Evidence) -> Iterator[Note]:
     several = table.mass is not None or evidence.groupings or evidence.separated is not None
     if several or evidence.flexible or not plain.any() or family.title == "student_t":
         return
-    root = np.broadcast_to(family.weight(evidence.params), n) ** 0.5 + 1e-150
+    root = np.broadcast_to(family.weight(evidence.params) ** 0.5 + 1e-150, n)
     pearson = family.derivatives(evidence.y, evidence.params)[0]["mu"] / root
-    x = np.insert(terms.x, 0, 1, axis=1) * root[:, None]
+    x = np.insert(terms.x, 0, 1, axis=1)
+    x *= root[:, None]
     covariance = np.linalg.pinv(x.T @ x + np.diag(np.append(0, terms.penalty)), hermitian=True)
     pull = x @ covariance
     free = 1 - np.einsum("ij,ij->i", pull, x)
+    del x
     deleted = pearson / np.where(free > 1e-9, free, np.inf)
     rest = np.maximum(pearson @ pearson - deleted * pearson, 1e-300) / max(free.sum() - 1, 1)
-    columns = 1 + np.flatnonzero(plain)
-    moves = pull[:, columns] * deleted[:, None]
-    size = np.nan_to_num(moves**2 / (np.outer(rest, covariance.diagonal()[columns]) + 1e-300))
-    row, j = np.unravel_index(size.argmax(), size.shape)
-    if size[row, j] < DRAG**2:
+    studentised, found = deleted**2 / rest, []
+    for j in 1 + np.flatnonzero(plain):
+        size = np.nan_to_num(pull[:, j] ** 2 * studentised / (covariance[j, j] + 1e-300))
+        found.append((size.max(), size.argmax(), j))
+    largest, row, j = max(found)
+    if largest < DRAG**2:
         return
-    at = columns[j] - 1
-    slope = (evidence.theta * root) @ pull[:, columns[j]]
-    now, without = (words.number(b / terms.scale[at]) for b in (slope, slope - moves[row, j]))
+    at, slope = j - 1, (evidence.theta * root) @ pull[:, j]
+    moved = slope - pull[row, j] * deleted[row]
+    now, without = (words.number(b / terms.scale[at]) for b in (slope, moved))
     label, name = words.label(table.labels_of(np.array([row]))[0]), terms.names[at]
     figures = f", from about {without} to {now}" * (not terms.penalty.any())
     text = f"Row {label} alone drags the slope of {name}{figures}: check it for a typing error."

@@ -212,7 +212,9 @@ class Model:
 
     @cached_property
     def posterior(self) -> Posterior:
-        return self.family.posterior(self.sample.outcome.value, self.params)
+        found = self.family.evaluate(self.sample.outcome.value, self.params)
+        # Only a fit needs the scores, and on millions of rows they are a third of the memory.
+        return replace(found, terms=replace(found.terms, scores=[]))
 
     def on(self, sample: Sample) -> "Model":
         """The same coefficients on other rows."""

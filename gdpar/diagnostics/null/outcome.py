@@ -57,7 +57,7 @@ class Outcome:
     @classmethod
     def of(cls, family: Family, y: Array, params: Params, offset: Any = None) -> "Outcome":
         """Where zeros have a chance of their own, the outcomes must be the positive ones."""
-        n, heap = len(y), np.zeros(len(y), int)
+        n, heap = len(y), np.zeros(len(y), np.int8)
         side = params["censored"] if np.any(params.get("censored", 0)) else None
         for end, tied in ((-1, y == y.min()), (1, y == y.max())):
             heap[tied] = end * (tied.sum() > 2 and side is None)

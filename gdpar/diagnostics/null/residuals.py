@@ -21,8 +21,10 @@ class Residuals:
     @classmethod
     def of(cls, model: Model, subgroup: bool = True) -> "Residuals":
         """Without `subgroup`, its members are measured from the nearest class, like all others."""
-        found, rows = model.posterior, np.arange(len(model.sample))
-        own = found.labels
+        found = model.posterior
+        if model.components == 1:
+            return cls(model, found.centre[0], found.scale[0])
+        own, rows = found.labels, np.arange(len(model.sample))
         if model.subgroup and not subgroup:
             nearest = np.abs(found.terms.normal_score[:-1]).argmin(axis=0)
             own = np.where(own == model.classes, nearest, own)
@@ -50,7 +52,7 @@ class Residuals:
         mean among like rows, since a row's own share depends on its outcome."""
         outcome, n = self.model.sample.outcome, len(self.centre)
         if outcome.edges is None:
-            return np.ones(n)
+            return np.broadcast_to(1.0, n)
         key = (outcome.log_spread if np.ptp(outcome.log_spread) > 1e-9 else self.centre).round(9)
         count = int(np.clip(n // 50, 1, 11)) | 1
         bins = np.searchsorted(np.quantile(key, np.arange(1, count) / count), key)

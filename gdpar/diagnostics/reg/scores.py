@@ -35,7 +35,7 @@ class Observed:
     def _residuals(self) -> Residuals:
         """As one regime would have them."""
         own = Residuals.of(self.model)
-        return replace(own, centre=own.centre - self._signal)
+        return replace(own, centre=own.centre - self._signal) if self._signal.any() else own
 
     @cached_property
     def x(self) -> Array:
@@ -95,7 +95,7 @@ class Observed:
         model, found, reach = self.model, self.model.posterior, thresholds.OUTLYING
         if model.of_kind("mu", "regime"):
             pooled = model.params | {"mu": found.centre[0] - self._signal}
-            found = model.family.posterior(model.sample.outcome.value, pooled)
+            found = model.family.evaluate(model.sample.outcome.value, pooled)
         # Each row counts toward a component by its chance of belonging.
         scores = np.sum(found.chances * np.clip(found.terms.normal_score, -reach, reach), axis=0)
         bounded = scores / np.sqrt(self._residuals.retained) * self._root_mass / self.whiten.root

@@ -98,7 +98,7 @@ class Mixture(Density):
     def posterior(self, y: Array, p: Params) -> Posterior:
         # The solver asks for the derivatives at the point that its line search has just tried.
         if self._latest is None or self._latest[0] is not p:
-            self._latest = p, self._posterior(y, p)
+            self._latest = p, self.evaluate(y, p)
         return self._latest[1]
 
     def _stacked(self, p: Params, name: str, rows: int) -> Array:
@@ -107,7 +107,7 @@ class Mixture(Density):
             values[k] = p[f"{name}{k}"]
         return values
 
-    def _posterior(self, y: Array, p: Params) -> Posterior:
+    def evaluate(self, y: Array, p: Params) -> Posterior:
         law, n = SinhArcsinh(float(p["skew"]), float(p["tail"])), len(y)
         centre = p["mu"] + self._stacked(p, "gap", n)
         scale = np.sqrt(np.exp(2 * (p["sigma"] + self._stacked(p, "width", n))) + self.floor**2)
