@@ -81,7 +81,7 @@ class Refitted:
             how = "They share Delta." * bool(_coefficients(self.analyses[0]))
         elif self.stepped:
             short = words.listed(map(words.label, self.stepped))
-            how = f"Each has its own Delta but {short}: too few rows, so a step in a shared fit."
+            how = f"Each has its own Delta, but a step in a shared fit where rows are few: {short}."
         return f"Refitted {words.listed(map(words.label, self.parts))}. {how}".strip()
 
     def references(self) -> pd.DataFrame:

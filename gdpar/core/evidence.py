@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gdpar.core.arrays import Array, Params, take
-from gdpar.core.groupings import Grouping, lies_within, same_levels
+from gdpar.core.groupings import Grouping, lies_within
 from gdpar.core.records import Basis, Convergence
 from gdpar.core.table import Table
 
@@ -99,16 +99,10 @@ class Evidence:
 
     @cached_property
     def covariate_frame(self) -> pd.DataFrame:
-        """Whole numbers that label the levels of a fixed effect count as its categories."""
-        frame, fixed = self.table.frame[self.covariates], [g for g in self.groupings if g.fixed]
-        if not fixed:
-            return frame
-        labels = [
-            name
-            for name, values in frame.select_dtypes("integer").items()
-            if any(same_levels(pd.factorize(values)[0], own.codes) for own in fixed)
-        ]
-        return frame.astype(dict.fromkeys(labels, "category"))
+        """Only a column that the model takes as labels, as in C(x), still holds integers."""
+        frame = self.table.frame[self.covariates]
+        labels = [name for name, dtype in frame.dtypes.items() if dtype.kind == "i"]
+        return frame.astype(dict.fromkeys(labels, "category")) if labels else frame
 
     @cached_property
     def theta(self) -> Array:

@@ -68,7 +68,7 @@ def read(view: View, searches: dict[str, int], level: float, plan: Plan) -> Read
         tail = examine_tail(view, base, subgroup, clos_tests, level, plan) if clos_tests else None
         return _best(classes, classes, subgroups), tail
 
-    if is_wide(view.null.sample):
+    if is_wide(view.null):
         classes, tail = given(narrowed(view.null).fit(), True, True)
         if (not classes or classes.grade < -1) and (not tail or tail.pvalue > plan.alpha):
             return Reading(view, view.null, classes, tail)

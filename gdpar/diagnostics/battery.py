@@ -8,7 +8,7 @@ from joblib import Parallel, delayed
 from gdpar.core import words
 from gdpar.core.evidence import Evidence
 from gdpar.core.plan import Plan
-from gdpar.core.records import CONDITIONS, Calibration, Condition, Panel, Rows, Verdict
+from gdpar.core.records import CONDITIONS, Calibration, Condition, Note, Panel, Rows, Verdict
 from gdpar.core.threads import one_thread
 from gdpar.diagnostics.calibration.record import calibration_of
 from gdpar.diagnostics.combine import combine
@@ -53,6 +53,13 @@ def run_battery(evidence: list[Evidence], plan: Plan, seed: int, n_jobs: int = 1
     combined = _combined(named, plan, lead=False)
     top = unfit or first.but(notes=notes, calibration=calibration, **combined)
     return top.but(coordinates=panels, reference=first.reference if len(evidence) == 1 else None)
+
+
+def misfit_of(evidence: Evidence, plan: Plan, seed: int) -> list[Note]:
+    """One outcome's notes alone. They come from all its rows together, whatever the groups."""
+    grouped = evidence.table.group is not None and not _obstacle(evidence)
+    together = by_group(evidence)[0] if grouped else evidence
+    return _panel(together, plan, seed, plan.fail_level, only_reg=False).notes
 
 
 def _calibrated(panel: Panel, evidence: Evidence, plan: Plan) -> Panel:

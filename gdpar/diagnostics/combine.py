@@ -1,5 +1,6 @@
 """Several panels' conditions as one, corrected so that many panels raise no more false alarms."""
 
+import re
 from typing import TypeVar
 
 from gdpar.core import words
@@ -8,6 +9,7 @@ from gdpar.core.records import Clos, Condition, Reg, Verdict
 from gdpar.stats.holm import holm
 
 C = TypeVar("C", bound=Condition)
+CLEAR = "no alarm over"
 
 
 def combine(named: dict[str, C], plan: Plan, lead: bool) -> C:
@@ -29,13 +31,13 @@ def combine(named: dict[str, C], plan: Plan, lead: bool) -> C:
         smallest = min(corrected.values())
         if passed is first and "" in assessed:
             return first.but(pvalue=smallest)
-        finding = f"no alarm over {len(assessed):,} panels"
-        reach = (
-            {"detectable": passed.detectable, "finding": f"{finding}; the first {passed.finding}"}
-            if passed
-            else {}
-        )
-        return type(first)(verdict=Verdict.PASS, finding=finding, pvalue=smallest).but(**reach)
+        clear = type(first)(verdict=Verdict.PASS, finding="", pvalue=smallest)
+        count = f"{CLEAR} {len(assessed):,} panels" if len(assessed) > 1 else ""
+        if passed is None:
+            return clear.but(finding=count or "no alarm once corrected")
+        reach = re.sub(rf"^{CLEAR} \S+ panels; the first ", "", passed.finding)  # of its own parts
+        finding = f"{count}; the first {reach}" if count else passed.finding
+        return clear.but(finding=finding, detectable=passed.detectable)
 
     def fails(name: str) -> bool:
         return assessed[name].verdict == Verdict.FAIL and corrected[name] <= plan.fail_level

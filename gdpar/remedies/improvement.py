@@ -9,13 +9,13 @@ from gdpar.core.arrays import Array
 from gdpar.core.changes import Change
 from gdpar.core.records import Note
 from gdpar.core.threads import one_thread
-from gdpar.diagnostics.battery import run_battery
+from gdpar.diagnostics.battery import misfit_of
 from gdpar.diagnostics.calibration.record import calibration_of
 from gdpar.estimation.comparison import se_of_mean
 from gdpar.estimation.cross_validation import folds_of, hold_out, unpredictable
 from gdpar.estimation.fitted import Fitted
 from gdpar.estimation.spec import Spec
-from gdpar.remedies.fixes import LEAST_GAIN, with_fixes
+from gdpar.remedies.fixes import LEAST_GAIN, MOST_ERROR, with_fixes
 from gdpar.remedies.trials import Trial, miss_of, sample_of
 
 FOLDS, MOST_ROUNDS, MOST_ROWS = 5, 4, 10_000
@@ -23,6 +23,9 @@ SURE = 2.0
 """The standard errors by which a change must raise the held-out log score."""
 COSTLY = 1.0
 """And those by which it may raise the squared error. A better spread must not cost the mean."""
+FAR_OFF = 1.0
+"""From this gain a row, the old model gave the outcomes a third of their chance. Its intervals are
+then useless, and mending that may cost as much squared error as a note's fix may."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,11 @@ class Candidate:
             gain, _, *losses = (own - theirs)[:, scored]
             individual = np.unique(own[1, scored], return_inverse=True)[1]
             sure = gain.mean() > SURE * se_of_mean(gain, individual)
-            free = all(loss.mean() <= COSTLY * se_of_mean(loss, individual) for loss in losses)
+            spare = (MOST_ERROR - 1) * theirs[2:, scored].mean(axis=1) * (gain.mean() > FAR_OFF)
+            free = all(
+                loss.mean() <= max(COSTLY * se_of_mean(loss, individual), allowed)
+                for loss, allowed in zip(losses, spare)
+            )
         return float(gain.mean()) if sure else 0.0, free and self.misses <= other.misses
 
     def with_terms(self, changes: list[Change]) -> "Candidate":
@@ -95,9 +102,9 @@ class Candidate:
         """Those of the notes, by their gain."""
         notes = []
         for fitted in (trial.fitted for trial in self.trials):
-            evidence = [outcome.evidence() for outcome in fitted.outcomes]
-            panel = run_battery(evidence, fitted.spec.plan, fitted.spec.seed, fitted.spec.n_jobs)
-            notes += with_fixes(panel.notes, fitted, alone=False)
+            plan, seed = fitted.spec.plan, fitted.spec.seed
+            found = [n for own in fitted.outcomes for n in misfit_of(own.evidence(), plan, seed)]
+            notes += with_fixes(found, fitted, alone=False)
         return _by_gain(notes)
 
 
@@ -145,7 +152,7 @@ def improved(fits: list[Fitted]) -> tuple[Spec, float]:
 
 def improvement_in_words(spec: Spec, gain: float) -> str:
     if not gain:
-        return "No fix makes this model predict held-out rows better, so it is unchanged."
+        return "No fix clearly helps on new rows at no cost to the mean, so the model is unchanged."
     family = f", family={spec.family!r}" * (spec.family != "gaussian")
     return (
         f"The held-out log score rises by {gain:.2g} a row with "

@@ -162,8 +162,9 @@ def details(name: str, panel: Panel) -> list[str]:
     """The lines under a condition's finding: each population, and any override."""
     condition = panel.checks[name]
     lines, populations = [], condition.populations
-    # Slopes given for the first population alone are those that all of them share.
-    shared = name != "CLOS" and not any(p.coefficients for p in populations[1:])
+    # Slopes given for the first population alone are also those that all of them share.
+    shared = all(p.coefficients == populations[0].coefficients for p in populations)
+    shared |= name != "CLOS" and not any(p.coefficients for p in populations[1:])
     for population in populations[:MOST_POPULATIONS]:
         reference = words.number(population.reference.estimate, population.reference.se)
         slopes = f"; {_slopes(population)}" if population.coefficients and not shared else ""

@@ -128,3 +128,15 @@ def test_a_refit_of_a_grouped_fit_predicts_by_group_and_label(data):
     np.testing.assert_allclose(fits["m"].predict(new)["mean"], [7, 8], atol=0.5)
     assert fits["m"].joint.predict(new.assign(sex="f")).equals(fits["f"].predict(new))
     assert len(fits["m"].theta_ref) == 3 and len(fits["m"].theta) == 200
+
+
+def test_a_shared_refit_keeps_the_slopes_that_w_stood_for(data):
+    label = np.arange(len(data)) % 2
+    found = gdpar("y ~ x1 + W(x2, degree=2)", data).refit(by=label).fits[0]
+    expected = smf.ols("y ~ x1 + x2 + label", data.assign(label=label)).fit()
+    assert_allclose(found.coef.estimate[["x1", "x2"]], expected.params[["x1", "x2"]])
+
+
+def test_w_is_in_doubt_where_the_groups_references_are_alike(data):
+    found = gdpar("y ~ x1 + x2 + x3 + W(x2)", data, group=np.arange(len(data)) % 3).report
+    assert "too alike to determine W" in found.identifiability.finding

@@ -165,3 +165,14 @@ def test_labels_that_differ_only_in_case():
     assert frame.sex.nunique() == 3
     settle_case(frame, {"sex"}, "ignore")
     assert frame.sex.value_counts().to_dict() == {"Male": 3, "female": 1}
+
+
+@pytest.mark.parametrize("late", ["007", "1e3", "NA", " 5 ", "inf", "\u22125", '"6"', "x"])
+def test_a_late_cell_reads_the_same_in_a_ragged_file(tmp_path, late):
+    text = "id,y\n" + "".join(f"{k},{k / 7}\n" for k in range(1, 3000)) + f"{late},{late}\n1,2\n"
+    frames = []
+    for name, footnote in (("even.csv", ""), ("ragged.csv", "Source: the registry\n")):
+        (tmp_path / name).write_text(text + footnote, encoding="utf-8")
+        frames.append(read_file(tmp_path / name, {"id", "y"})[0])
+    pd.testing.assert_frame_equal(*frames)
+    assert frames[0].y[6] == 1 and (late != "007" or frames[0].id[2999] == "007")

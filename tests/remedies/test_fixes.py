@@ -107,7 +107,14 @@ def test_findings_with_one_fix_are_one_note():
 )
 def test_few_whole_values_are_sent_to_their_family(data, rng, cuts, family):
     y = np.searchsorted(cuts, data.y) if cuts else rng.poisson(np.exp(data.x1 / 2) / 2)
-    assert note_of(gdpar("y ~ x1 + x2", data.assign(y=y)), "scale").fix.family == family
+    note = note_of(gdpar("y ~ x1 + x2", data.assign(y=y)), "scale")
+    assert note.fix.family == family and note.text.endswith(f"use family='{family}'.")
+
+
+def test_a_family_that_is_far_off_is_replaced_though_it_has_the_least_squared_error():
+    fish = table("COUNT", "fishing")
+    fit = gdpar("totabund ~ meandepth + offset(log(sweptarea))", fish, family="poisson")
+    assert fit.improve().family == "negbin"
 
 
 def test_overdispersion_is_noted_beside_units():

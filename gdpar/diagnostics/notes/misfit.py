@@ -124,6 +124,8 @@ def _spread(evidence: Evidence, model: Model) -> Iterator[Note]:
         if term.kind == "spread over time":
             phrase, name = "changes over time", time_as_number(evidence)
             time, bends = not name, True
+            if name in lines:  # it is a covariate too
+                continue
         else:
             column = covariates.by_variable[variable := term.variables[0]][0]
             name, bends = spelt(evidence, variable), _can_bend(evidence, model, variable)

@@ -37,9 +37,9 @@ def families(evidence: Evidence, *names: str) -> list[Change]:
     # Without a dispersion, precision weights multiply the likelihood, which then has another scale.
     weighted = evidence.table.precision is not None
     return [
-        Change(evidence.outcome, family=family.name)
+        Change(evidence.outcome, family=family.title)
         for family in map(get_family, names)
-        if family.name != own.title and (not weighted or (family.dispersion and own.dispersion))
+        if family.title != own.title and (not weighted or (family.dispersion and own.dispersion))
         if family.scale or family.contains(y, evidence.params).all()
     ]
 

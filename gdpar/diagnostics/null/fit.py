@@ -44,7 +44,7 @@ def fit_null(sample: Sample, further: list[Term]) -> Model:
     gamma = thresholds.GAMMA + added / sample.spare
     model = replace(start, variables=variables, terms=terms, gamma=gamma)
     constants = {"sigma": sigma, "skew": 0.0, "tail": 0.0, "contamination": 0.0}
-    if is_wide(sample):
+    if is_wide(start):
         narrow = replace(narrowed(start), variables=variables, terms=terms, gamma=gamma)
         narrow = narrow.with_constants(**constants).fit().pruned()
         return widened(narrow, start).fit(replace(CONTROL, sweeps=0))  # at those penalties

@@ -6,7 +6,6 @@ import numpy as np
 
 from gdpar.diagnostics.null.model import Model
 from gdpar.diagnostics.null.residuals import Residuals
-from gdpar.diagnostics.null.sample import Sample
 from gdpar.diagnostics.null.terms import MOST_VARIABLES, WIDE
 from gdpar.stats.ranks import normal_scores
 
@@ -14,8 +13,10 @@ ROWS_PER_TERM = 10
 """With so many, the errors of the held coefficients add a tenth to the noise at most."""
 
 
-def is_wide(sample: Sample) -> bool:
-    return WIDE < len(sample.names) <= len(sample) / ROWS_PER_TERM and not sample.groupings
+def is_wide(model: Model) -> bool:
+    """Not with regimes, whose terms are built on the plain ones."""
+    sample, tied = model.sample, model.sample.groupings or model.of_kind("mu", "regime")
+    return WIDE < len(sample.names) <= len(sample) / ROWS_PER_TERM and not tied
 
 
 def narrowed(model: Model) -> Model:

@@ -59,10 +59,9 @@ class Term:
 
 def users_terms(sample: Sample) -> list[Term]:
     """The user's model: plain terms free, and smooths at the flexibility that they were given."""
-    plain = len(sample.names)
-    terms = [Term("plain", lambda s: s.plain, ridge=FAINT)] * bool(plain)
-    if len(sample.ridge):
-        terms.append(Term("smooth", lambda s: s.x[:, plain:], ridge=sample.ridge, relative=True))
+    terms = [Term("plain", lambda s: s.plain, ridge=FAINT)] * bool(sample.names)
+    if len(ridge := sample.ridge):
+        terms.append(Term("smooth", lambda s: s.x[:, -len(ridge) :], ridge=ridge, relative=True))
     return terms + [Term("prediction", lambda s: s.fitted[:, :1])] * sample.flexible
 
 
