@@ -19,7 +19,7 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
     exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), {"__name__": "example"})
-    if page.name == "README.md":
+    if page.name in ("README.md", "guide.md"):
         assert blocks(page, "text")[0] in capsys.readouterr().out
 
 
