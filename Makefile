@@ -1,5 +1,5 @@
-# Each target makes the environment it needs. PYTHON may be 3.11, 3.12 or 3.13.
-PYTHON ?= python3
+# Each target makes the environment it needs.
+PYTHON ?= python$(shell cat .python-version)
 DEV ?= .venv
 DEMO ?= .venv-demo
 
@@ -23,8 +23,9 @@ $(DEMO)/.ready: pyproject.toml
 
 $(DEV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(DEV)
-	$(DEV)/bin/pip install -q torch==2.13.0
-	$(DEV)/bin/pip install -q -e ".[dev]"
+	@# uv unpacks torch's several gigabytes far faster than pip.
+	$(DEV)/bin/pip install -q uv
+	$(DEV)/bin/uv pip install -q --python $(DEV) -e ".[dev]"
 	@# Its requirements would hold pandas below 3, on which it runs and users are.
-	$(DEV)/bin/pip install -q --no-deps lifelines
+	$(DEV)/bin/uv pip install -q --python $(DEV) --no-deps lifelines
 	touch $@

@@ -34,7 +34,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit):
+        except click.ClickException, click.exceptions.Exit:
             raise
         except GdparError as error:
             _stop(str(error), BAD_INPUT)
@@ -196,7 +196,7 @@ def _check_targets(targets: list[Path | None], source: Path | None = None) -> No
         taken.append(target.resolve())
 
 
-def _present(fit: "Fit", as_json: bool, html: Path | None) -> None:
+def _present(fit: Fit, as_json: bool, html: Path | None) -> None:
     from gdpar.core.atomic import replacing
 
     click.echo(fit.report.to_json().encode() if as_json else str(fit.report))
@@ -205,7 +205,7 @@ def _present(fit: "Fit", as_json: bool, html: Path | None) -> None:
             file.write(fit.report.to_html().encode())
 
 
-def _status(fit: "Fit", fail_on: str) -> int:
+def _status(fit: Fit, fail_on: str) -> int:
     report = fit.report
     doubted = fail_on == "caution" and any(c.alarmed for c in report.checks.values())
     if report.verdict == "invalid" or doubted:

@@ -62,7 +62,7 @@ def draws_of(model: Any, frame: pd.DataFrame) -> Array:
         model = aligned(frame, model, "the fitted means")
     try:
         values = np.atleast_1d(np.asarray(model, float))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise unsupported("The model is not an array of numbers.") from None
     if values.shape[-1] != len(frame) and values.shape[0] == len(frame):
         values = np.moveaxis(values, 0, -1)

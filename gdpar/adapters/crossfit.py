@@ -46,7 +46,7 @@ class Copies:
     converged: bool
 
     @classmethod
-    def of(cls, rows: GivenRows, x: pd.DataFrame, refit: Refit, seed: int) -> "Copies":
+    def of(cls, rows: GivenRows, x: pd.DataFrame, refit: Refit, seed: int) -> Copies:
         folds = FOLDS if len(x) < MANY_ROWS else FOLDS_OF_MANY
         fold = assign_folds(rows.table, folds, np.random.default_rng(seed))
         rate, weights = _rates(rows)

@@ -34,7 +34,7 @@ class LevelTerms:
     """What the random ones add to each row."""
 
     @classmethod
-    def random(cls, terms: list[Effect], total: Array, at: Array) -> "LevelTerms":
+    def random(cls, terms: list[Effect], total: Array, at: Array) -> LevelTerms:
         """Terms with the same levels become one grouping, whose effects may correlate."""
         merged: list[tuple[str, Array, list[Array]]] = []
         for term in terms:
@@ -51,7 +51,7 @@ class LevelTerms:
         return cls(_largest_first(groupings), unit_effects=total[at])
 
     @classmethod
-    def fixed(cls, terms: list[Effect], total: Array, at: Array) -> "LevelTerms":
+    def fixed(cls, terms: list[Effect], total: Array, at: Array) -> LevelTerms:
         """`total` is what all of them add to each row, with any constant."""
         codes = {term.name: _codes(term, at) for term in terms}
         groupings = _largest_first(

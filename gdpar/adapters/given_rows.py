@@ -46,7 +46,7 @@ class GivenRows:
         classes: list[Any] | None = None,
         refused: Collection[Any] = (),
         also: Sequence[pd.Series] = (),
-    ) -> "GivenRows":
+    ) -> GivenRows:
         """A gap drops its row only in the `refused` inputs. The table holds `also` those columns,
         which are no covariates."""
         frame = frame_of(request)

@@ -27,7 +27,7 @@ class KeptRows:
     @classmethod
     def find(
         cls, given: pd.DataFrame, kept: Array, variables: list[str], data: pd.DataFrame | None
-    ) -> "KeptRows":
+    ) -> KeptRows:
         """`given` is what the model was handed, of which it `kept` some rows."""
         if data is None or data is given:
             return cls(given, np.flatnonzero(kept))
@@ -41,7 +41,7 @@ class KeptRows:
             "fitted on, by index or in order. Pass the frame that was used for the fit."
         )
 
-    def with_columns(self, columns: dict[str, Any]) -> "KeptRows":
+    def with_columns(self, columns: dict[str, Any]) -> KeptRows:
         """With those of the model's columns that the frame lacks."""
         added = {name: self.spread(v) for name, v in columns.items() if name not in self.frame}
         return replace(self, frame=self.frame.assign(**added))
@@ -156,5 +156,5 @@ def _placements(
 def _same(first: Any, second: Any) -> bool:
     try:
         return bool(np.all(np.asarray(first) == np.asarray(second)))
-    except (TypeError, ValueError):  # pandas' NA, or nested values
+    except TypeError, ValueError:  # pandas' NA, or nested values
         return False

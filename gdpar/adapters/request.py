@@ -42,7 +42,7 @@ class Request:
         return self.time is not None and self.time is not False
 
     @classmethod
-    def of(cls, data: Any, **arguments: Any) -> "Request":
+    def of(cls, data: Any, **arguments: Any) -> Request:
         return cls(None if data is None else frame_from(data), **arguments)
 
 

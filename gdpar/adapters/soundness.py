@@ -34,7 +34,7 @@ class Soundness:
         terms: Predictor,
         names: list[str],
         own_terms: bool,
-    ) -> "Soundness":
+    ) -> Soundness:
         """Without `own_terms`, the terms are a learner's inputs. It may well pass a lone level
         that has no events."""
         cause, separated = "", None
@@ -66,7 +66,7 @@ class Soundness:
         return cls(reported)
 
     @classmethod
-    def _unfit(cls, finding: str) -> "Soundness":
+    def _unfit(cls, finding: str) -> Soundness:
         return cls(Convergence(converged=False, finding=finding))
 
 

@@ -27,7 +27,7 @@ class Written:
     left: str
 
     @classmethod
-    def of(cls, account: Account) -> "Written":
+    def of(cls, account: Account) -> Written:
         frame, family = (
             account.recipe.frame.iloc[account.table.position],
             get_family(account.family),

@@ -49,7 +49,7 @@ def effect(
     plan: Plan | None = None,
     seed: int = 0,
     options: Settings | None = None,
-) -> "TreatmentEffect":
+) -> TreatmentEffect:
     """Estimate a treatment's average effect by double machine learning, and test whether that
     average means anything. It assumes that the formula holds every confounder.
 
@@ -127,7 +127,7 @@ class TreatmentEffect:
         """The effect and the panel."""
         return summary_text(self.report, [], {"Average effect, with 95% interval": self.theta_ref})
 
-    def plot(self, which: str = "overview") -> "Figure":
+    def plot(self, which: str = "overview") -> Figure:
         """A Matplotlib figure, as `report.plot` gives it."""
         return self.report.plot(which)
 

@@ -52,7 +52,7 @@ def gdpar(
     options: Settings | None = None,
     n_jobs: int = 1,
     errors: Literal["robust", "model"] = "robust",
-) -> "Fit":
+) -> Fit:
     """Fit theta_i = theta_ref + Delta(x_i, theta_ref), and test whether theta_ref means anything.
 
     Args:
@@ -96,7 +96,7 @@ def load(path: str | PathLike[str]) -> Any:
     )
 
 
-def compare(fit_a: "Fit", fit_b: "Fit", folds: int = 5) -> "Comparison":
+def compare(fit_a: Fit, fit_b: Fit, folds: int = 5) -> Comparison:
     """Whether the more flexible of two fits to the same rows found real structure."""
     from gdpar.api.comparison import Comparison
     from gdpar.estimation.comparison import compare_fitted
@@ -230,7 +230,7 @@ class Fit:
         with one_thread():
             return predict(self._fitted, new, limits, mean, interval == "confidence")
 
-    def improve(self) -> "Fit":
+    def improve(self) -> Fit:
         """This model with those of the notes' fixes that make it predict held-out rows better. The
         result is exploratory, and its first note gives the new call."""
         fitted = self._analysis.fitted
@@ -239,7 +239,7 @@ class Fit:
         note = Note(kind="improved", text=improvement_in_words(spec, gain))
         return Fit(replace(better, report=better.report.but(notes=[note, *better.report.notes])))
 
-    def remedy(self, subgroup: Literal["apart", "drop"] = "apart") -> "Refit[Fit]":
+    def remedy(self, subgroup: Literal["apart", "drop"] = "apart") -> Refit[Fit]:
         """Refit as the panel recommends, until it clears or no step helps.
 
         Args:
@@ -247,7 +247,7 @@ class Fit:
         """
         return Refit.undivided(self._analysis, _as_fits).remedy(subgroup)
 
-    def refit(self, by: Any, share: bool = True) -> "Refit[Fit]":
+    def refit(self, by: Any, share: bool = True) -> Refit[Fit]:
         """Refit with a reference for each of your own labels, and diagnose again.
 
         Args:
@@ -263,14 +263,14 @@ class Fit:
         return report_on(fitted, self.report.exploratory or plan != spec.plan)
 
     @cached_property
-    def _conformal(self) -> "list[HeldOutScores]":
+    def _conformal(self) -> list[HeldOutScores]:
         from gdpar.remedies.conformal import calibrate
 
         return calibrate(self._fitted, self.report)
 
     def contrast(
         self, classes: int = 2, *, tau: float = 0.5, noise: float | None = None
-    ) -> "ThinnedContrast":
+    ) -> ThinnedContrast:
         """Test the difference between groups found in the data, by data thinning.
 
         Args:
@@ -283,7 +283,7 @@ class Fit:
 
         return thinned_contrast(self._fitted, self._analysis.report.hom, classes, tau, noise)
 
-    def monitor(self, alpha: float | None = None) -> "Monitor":
+    def monitor(self, alpha: float | None = None) -> Monitor:
         """Watch arriving rows. The chance of ever raising a false alarm is at most `alpha`."""
         from gdpar.api.monitor import Monitor
 
@@ -296,7 +296,7 @@ class Fit:
 
         return inference_data(self._fitted)
 
-    def plot(self, which: str = "overview") -> "Figure":
+    def plot(self, which: str = "overview") -> Figure:
         """A Matplotlib figure, as `report.plot` gives it."""
         return self.report.plot(which)
 

@@ -48,7 +48,7 @@ class Monitor:
         alpha: float | None,
         predict: Predict | None = None,
         cuts: tuple[Any, ...] = (),
-    ) -> "Monitor":
+    ) -> Monitor:
         """`cuts` are the breaks that a remedy has dealt with."""
         alpha = fitted.spec.plan.alpha if alpha is None else alpha
         if not isinstance(alpha, float) or not 0 < alpha < 1:

@@ -85,7 +85,7 @@ def monitor(
     plan: Plan | None = None,
     seed: int = 0,
     **arguments: Any,
-) -> "Monitor":
+) -> Monitor:
     """Watch the rows that arrive after `data` for a change in how the model fits them.
 
     It takes the arguments of `diagnose`. The chance of ever raising a false alarm is at most

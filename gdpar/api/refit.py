@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import pandas as pd
 
@@ -33,7 +33,7 @@ Wrap = Callable[[dict[Any, Part]], dict[Any, FitT]]
 """Makes a `Fit` of each part. That class builds on this one, so it passes the function in."""
 
 
-class Refit(Generic[FitT]):
+class Refit[FitT]:
     """Printing it shows what was done, the references before and after, and the fresh panel."""
 
     def __init__(
@@ -46,17 +46,17 @@ class Refit(Generic[FitT]):
         self.report = refitted.report
 
     @classmethod
-    def undivided(cls, fit: Analysis, wrap: Wrap[FitT]) -> "Refit[FitT]":
+    def undivided(cls, fit: Analysis, wrap: Wrap[FitT]) -> Refit[FitT]:
         partition = Partition(fit.fitted.spec, fit.fitted.table)
         return cls(Refitted(partition, {WHOLE: fit}, fit.report), "", pooled_references(fit), wrap)
 
     @classmethod
-    def by(cls, fit: Analysis, by: Any, share: bool, wrap: Wrap[FitT]) -> "Refit[FitT]":
+    def by(cls, fit: Analysis, by: Any, share: bool, wrap: Wrap[FitT]) -> Refit[FitT]:
         labels = given_labels(by, fit.fitted.table)
         partition = Partition(fit.fitted.spec, fit.fitted.table, labels, share, labels)
         return cls.undivided(fit, wrap)._after(Refitted.of(partition, fit))
 
-    def _after(self, refitted: Refitted, steps: str = "", outcome: str = "") -> "Refit[FitT]":
+    def _after(self, refitted: Refitted, steps: str = "", outcome: str = "") -> Refit[FitT]:
         refitted = replace(refitted, partition=refitted.partition.with_gate())
         pooled = self.before_after[self.before_after.describes == AS_ONE]
         said = " ".join(filter(None, (steps, refitted.account, outcome)))
@@ -98,7 +98,7 @@ class Refit(Generic[FitT]):
         class is unknown, so the classes are mixed by their chances at its covariates."""
         return predict_by_population(self._refitted, self._fits, new, interval, level, mean)
 
-    def remedy(self, subgroup: Literal["apart", "drop"] = "apart") -> "Refit[FitT]":
+    def remedy(self, subgroup: Literal["apart", "drop"] = "apart") -> Refit[FitT]:
         """Remedy what this panel still shows."""
         known = replace(self._refitted, report=self.report)
         if (stage := remedied(known, subgroup)) is None:
@@ -115,7 +115,7 @@ class Refit(Generic[FitT]):
             )
         return result
 
-    def improve(self) -> "Refit[FitT]":
+    def improve(self) -> Refit[FitT]:
         """The same populations, with the fixes that make them predict held-out rows better."""
         known = self._refitted
         spec, gain = improved([own.fitted for own in known.analyses])
@@ -127,7 +127,7 @@ class Refit(Generic[FitT]):
         summary = improvement_in_words(spec, gain)
         return Refit.undivided(pooled, self._wrap)._after(Refitted.of(partition, pooled), summary)
 
-    def monitor(self, alpha: float | None = None) -> "Monitor":
+    def monitor(self, alpha: float | None = None) -> Monitor:
         """Watch arriving rows for a change from the latest regime. Classes are watched together, so
         a change in their mix counts too."""
         from gdpar.api.monitor import Monitor
@@ -142,7 +142,7 @@ class Refit(Generic[FitT]):
             )
         return Monitor.of(fitted, self.report, alpha, cuts=partition.cuts)
 
-    def plot(self, which: str = "overview") -> "Figure":
+    def plot(self, which: str = "overview") -> Figure:
         """A Matplotlib figure, as `report.plot` gives it."""
         return self.report.plot(which)
 
@@ -170,7 +170,7 @@ class Refit(Generic[FitT]):
         )
 
     @classmethod
-    def loaded(cls, saved: "SavedRefit", fits: list[Analysis], wrap: Wrap[FitT]) -> "Refit[FitT]":
+    def loaded(cls, saved: SavedRefit, fits: list[Analysis], wrap: Wrap[FitT]) -> Refit[FitT]:
         parts: dict[Any, Part] = {
             name: fits[at] if codes is None else GroupAnalysis(fits[at], name, codes)
             for name, at, codes in saved.parts

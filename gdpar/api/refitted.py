@@ -36,9 +36,7 @@ class Refitted:
     report: Report
 
     @classmethod
-    def of(
-        cls, partition: Partition, before: Analysis, known: "Refitted | None" = None
-    ) -> "Refitted":
+    def of(cls, partition: Partition, before: Analysis, known: Refitted | None = None) -> Refitted:
         """`before` is any fit of much the same model. Fits of their own that are `known`, and have
         the same rows and model, are kept."""
         spec, table, labels = partition.spec, partition.table, partition.labels

@@ -39,7 +39,7 @@ class Report(Panel):
         record = Override(computed=computed, reason=reason)
         return self.but(**{name: old.but(verdict=Verdict(verdict.lower()), overridden=record)})
 
-    def plot(self, which: str = "overview") -> "Figure":
+    def plot(self, which: str = "overview") -> Figure:
         """A Matplotlib figure: "overview", "hom", "reg", "clos", "calibration", "residuals", "qq",
         "groups" or "curves"."""
         from gdpar.render.plots import plot

@@ -1,14 +1,14 @@
 """Array types and the few array idioms that every layer uses."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 # A family's parameters by name, on the link scale, plus "trials" where it has them. Each value
 # is a scalar or an array that broadcasts against the outcome.
-Params: TypeAlias = dict[str, Any]
+type Params = dict[str, Any]
 
 
 def take(params: Params, rows: Any) -> Params:

@@ -66,7 +66,7 @@ def is_missing(values: pd.Series) -> Any:
 def _distinct(values: pd.Series) -> Any:
     try:
         return values.unique()
-    except (TypeError, NotImplementedError):
+    except TypeError, NotImplementedError:
         raise InputError(f"Column {values.name!r} holds lists or other nested values.") from None
 
 

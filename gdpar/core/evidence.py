@@ -25,16 +25,16 @@ class Regressors:
     penalty: Array
     """Each column's ridge penalty, in units of Fisher information; zero for plain terms."""
 
-    def take(self, rows: Array) -> "Regressors":
+    def take(self, rows: Array) -> Regressors:
         return replace(self, x=self.x[rows])
 
-    def centred(self, table: Table, rows: Any) -> "Regressors":
+    def centred(self, table: Table, rows: Any) -> Regressors:
         """Over some of the rows."""
         mass = None if table.mass is None else table.mass[rows]
         return replace(self, x=self.x - np.average(self.x[rows], axis=0, weights=mass))
 
     @classmethod
-    def of(cls, x: Array, names: list[str], mass: Array | None = None) -> "Regressors":
+    def of(cls, x: Array, names: list[str], mass: Array | None = None) -> Regressors:
         """Plain terms from raw columns. Constant columns, such as an intercept, are left out."""
         varies = np.ptp(x, axis=0) > 0
         shares = np.full(len(x), 1 / len(x)) if mass is None else mass / mass.sum()
@@ -140,7 +140,7 @@ class Evidence:
         """In gdpar's own terms, or in those of any library."""
         return elsewhere if self.outside else own
 
-    def take(self, rows: Array) -> "Evidence":
+    def take(self, rows: Array) -> Evidence:
         def some(values: Array | None) -> Array | None:
             return None if values is None else values[rows]
 

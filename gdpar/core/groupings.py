@@ -36,10 +36,10 @@ class Grouping:
     def pattern(self) -> Array:
         return np.ones((self.width,) * 2, bool) if self.linked is None else self.linked
 
-    def take(self, rows: Any) -> "Grouping":
+    def take(self, rows: Any) -> Grouping:
         return replace(self, codes=self.codes[rows], z=None if self.z is None else self.z[rows])
 
-    def compact(self) -> "Grouping":
+    def compact(self) -> Grouping:
         """Without the levels that have no rows."""
         present, codes = renumber(self.codes)
         return replace(self, codes=codes, size=len(present))

@@ -39,11 +39,11 @@ class Coded:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, rows: Any) -> "Coded":
+    def take(self, rows: Any) -> Coded:
         present, codes = renumber(self.codes[rows])
         return replace(self, codes=codes, labels=self.labels[present])
 
-    def crossed(self, other: "Coded") -> "Coded":
+    def crossed(self, other: Coded) -> Coded:
         codes, cells = pd.factorize(self.codes * len(other) + other.codes, sort=True)
         first, second = divmod(cells, len(other))
         labels = [f"{a}:{b}" for a, b in zip(self.labels[first], other.labels[second])]
@@ -55,7 +55,7 @@ class Coded:
         return np.asarray(self.labels.astype(object).get_indexer(wanted))
 
     @classmethod
-    def of(cls, values: pd.Series) -> "Coded":
+    def of(cls, values: pd.Series) -> Coded:
         factor = as_factor(values).cat
         return cls(str(values.name), factor.codes.to_numpy(np.intp), factor.categories)
 
@@ -153,7 +153,7 @@ class Table:
         missed = np.flatnonzero(np.bincount(rows, minlength=len(self)) == 0)
         return rows[_row_order(len(rows), variables, coded, None)], missed
 
-    def take(self, rows: Array) -> "Table":
+    def take(self, rows: Array) -> Table:
         """Some rows, by ascending positions or a mask, with their codes renumbered."""
         frame = self.frame.iloc[rows].reset_index(drop=True)
         for name in (name for name in frame if is_factor(frame[name])):
@@ -170,11 +170,11 @@ class Table:
             rows_dropped=0,
         )
 
-    def drawn(self, rows: Array) -> "Table":
+    def drawn(self, rows: Array) -> Table:
         """The table of some `individuals`."""
         return self if self.counts is None else replace(self.take(rows), weights=None)
 
-    def without_the_rest(self) -> "Table":
+    def without_the_rest(self) -> Table:
         """Without the user's other columns, or the labels of dropped rows."""
         used, position = np.unique(self.position, return_inverse=True)
         index = self.index if len(used) == len(self.index) else self.index[used]

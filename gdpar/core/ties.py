@@ -19,6 +19,6 @@ class Ties:
         return [] if self.unit is None else [self.unit]
 
     @classmethod
-    def of(cls, table: Table, rows: Any = slice(None)) -> "Ties":
+    def of(cls, table: Table, rows: Any = slice(None)) -> Ties:
         unit, time = (coded.codes[rows] if coded else None for coded in (table.unit, table.time))
         return cls(unit, time, None if table.counts is None else table.counts[rows])

@@ -94,7 +94,9 @@ def read(view: View, searches: dict[str, int], level: float, plan: Plan) -> Read
     return Reading(view, model, classes, tail, name, max(beside, rival), alone >= 0 > beside)
 
 
-def _best(candidates: list[F], classes: list[Classes], subgroups: list[Subgroup]) -> F | None:
+def _best[F: (Classes, Subgroup)](
+    candidates: list[F], classes: list[Classes], subgroups: list[Subgroup]
+) -> F | None:
     """The most convincing candidate. One stands only as far as no milder account fits better: a
     mixture whose components are too close to be peaks is one more kind of single population."""
 

@@ -12,7 +12,7 @@ C = TypeVar("C", bound=Condition)
 CLEAR = "no alarm over"
 
 
-def combine(named: dict[str, C], plan: Plan, lead: bool) -> C:
+def combine[C: Condition](named: dict[str, C], plan: Plan, lead: bool) -> C:
     """The first is the default. With `lead`, it also weighs as much as all the others together."""
     first = next(iter(named.values()))
     assessed = {name: c for name, c in named.items() if c.verdict != Verdict.NOT_ASSESSED}

@@ -32,7 +32,7 @@ class Findings:
     notes: list[Note] = field(default_factory=list)
 
     @classmethod
-    def none(cls, reason: str) -> "Findings":
+    def none(cls, reason: str) -> Findings:
         return cls(not_assessed(Hom, reason), not_assessed(Reg, reason), not_assessed(Clos, reason))
 
 

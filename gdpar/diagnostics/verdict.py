@@ -39,17 +39,17 @@ def verdict_of(grade: float) -> Verdict:
     return Verdict.FAIL if grade >= 1 else Verdict.CAUTION if grade >= 0 else Verdict.PASS
 
 
-def not_assessed(kind: type[C], reason: str) -> C:
+def not_assessed[C: Condition](kind: type[C], reason: str) -> C:
     return kind(verdict=Verdict.NOT_ASSESSED, finding=reason)
 
 
-def explained(condition: C, other: str) -> C:
+def explained[C: Condition](condition: C, other: str) -> C:
     """A Pass that was reached only once another condition's remedy was applied."""
     finding = f"an alarm here is explained by {other}; beyond that, {condition.finding}"
     return condition.but(explained_by=other, finding=finding)
 
 
-def strongest(found: Sequence[tuple[V, F, float]]) -> tuple[V, F, float]:
+def strongest[V, F: Tested](found: Sequence[tuple[V, F, float]]) -> tuple[V, F, float]:
     """Of each view's finding and its grade, the one to report. A finding among the units shows
     among their rows as well, so the units, which come last, win where the verdict is the same."""
     if alarms := [each for each in reversed(found) if each[2] >= 0]:

@@ -185,7 +185,7 @@ class Fitted:
             for columns in factor_terms(outcome.problem.formula, table).values()
         )
 
-    def on(self, table: Table) -> "Fitted":
+    def on(self, table: Table) -> Fitted:
         """With another table of the same rows."""
         outcomes = [replace(o, problem=replace(o.problem, table=table)) for o in self.outcomes]
         return Fitted(self.spec, table, outcomes)
@@ -195,7 +195,7 @@ class Fitted:
         own = self.on(self.table.without_the_rest())
         return Fitted, (own.spec, own.table, own.outcomes)
 
-    def of_individuals(self, limit: int = MOST_DRAWN) -> "Fitted":
+    def of_individuals(self, limit: int = MOST_DRAWN) -> Fitted:
         """The same estimates with a row for each individual, or for an even sample of many, where
         frequency weights count them. It serves whatever splits individuals or ranks them."""
         if self.table.counts is None:

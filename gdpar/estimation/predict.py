@@ -44,7 +44,7 @@ class Prediction:
     table: Table
 
     @classmethod
-    def of(cls, outcome: FittedOutcome, table: Table) -> "Prediction":
+    def of(cls, outcome: FittedOutcome, table: Table) -> Prediction:
         rows = outcome.problem.rows_of(table)
         params = rows.params(outcome.estimates.theta(outcome.problem, rows))
         return cls(outcome, rows, params | {"mu": np.broadcast_to(params["mu"], rows.n)}, table)

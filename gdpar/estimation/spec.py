@@ -41,7 +41,7 @@ class Spec:
             raise InputError(f"n_jobs must be a count of workers or -1, not {self.n_jobs!r}.")
 
     @classmethod
-    def of(cls, formula: Any, family: Any, *rest: Any, **named: Any) -> "Spec":
+    def of(cls, formula: Any, family: Any, *rest: Any, **named: Any) -> Spec:
         """From a formula and a family that may each be one or a list."""
         formulas, families = (
             tuple(value) if isinstance(value, list | tuple) and value else (value,)

@@ -31,7 +31,7 @@ class Features:
     squared: Array
 
     @classmethod
-    def of(cls, problem: Problem, theta: Array) -> "Features":
+    def of(cls, problem: Problem, theta: Array) -> Features:
         columns = np.flatnonzero(~problem.designs["mu"].penalised)[:MOST_COLUMNS]
         groups = problem.groups * (1 < problem.groups <= MOST_COLUMNS)
         x = _raw(problem.rows, theta, columns, groups)

@@ -39,7 +39,7 @@ class Design:
     @classmethod
     def learn(
         cls, side: RightSide, table: Table, mass: Array | None, by_group: bool = True
-    ) -> tuple["Design", Array]:
+    ) -> tuple[Design, Array]:
         """The design, and its columns on the fitted rows. They are centred with weights `mass`."""
         blocks: list[Block] = []
         known: dict[str, Array] = {}

@@ -43,7 +43,7 @@ class Variables:
     width: int = 1
     """The columns that one expression asks for, as in poly(x, 3) or bs(x, df=9)."""
 
-    def add(self, other: "Variables") -> None:
+    def add(self, other: Variables) -> None:
         self.names += [name for name in other.names if name not in self.names]
         self.categorical |= other.categorical
 
@@ -132,7 +132,7 @@ def _parsed(expression: str) -> tuple[ast.Expression, dict[str, str]]:
 
     try:
         return ast.parse(re.sub(rf"{_QUOTED}|\w+", stand_in, expression), mode="eval"), quoted
-    except (SyntaxError, ValueError, RecursionError):
+    except SyntaxError, ValueError, RecursionError:
         raise FormulaError(
             f"{expression!r} is more than arithmetic on columns, or cannot be read. Put an "
             "unusual column name in `backticks`."

@@ -330,7 +330,7 @@ def _basis(term: str, options: dict[str, str]) -> Basis:
 def _literals(term: str, options: dict[str, str]) -> dict[str, Any]:
     try:
         return {name: ast.literal_eval(value) for name, value in options.items()}
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         raise FormulaError(f"The settings in {term} must be numbers or quoted text.") from None
 
 

@@ -42,7 +42,7 @@ class Jacobian:
     def size(self) -> int:
         return self.groups + self.x.shape[1]
 
-    def cross(self, weight: Any, other: "Jacobian") -> Array:
+    def cross(self, weight: Any, other: Jacobian) -> Array:
         """The transpose times the weights times another Jacobian."""
         if other.size == 1:
             return self.pull(other._own(weight))[:, None]

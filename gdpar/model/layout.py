@@ -26,7 +26,7 @@ class Layout:
     """Whether terms that differ by group are centred in each. Not so in format 1."""
 
     @classmethod
-    def of(cls, formula: OutcomeFormula, table: Table, beside_random: bool = True) -> "Layout":
+    def of(cls, formula: OutcomeFormula, table: Table, beside_random: bool = True) -> Layout:
         """Without `beside_random`, no factor is absorbed in a model that has random effects."""
         side = formula.sides["mu"]
         factors = factor_terms(formula, table)

@@ -35,7 +35,7 @@ class Slopes:
     correlated: bool
 
     @classmethod
-    def learn(cls, term: RandomTerm, table: Table) -> "Slopes":
+    def learn(cls, term: RandomTerm, table: Table) -> Slopes:
         terms, first = Terms.learn(term.slopes, table)[0], INTERCEPT if term.constant else None
         if not first and (columns := factor_columns(terms.factors[0], table)):
             first = f"{terms.labels[0]}[{table.coded(columns).labels[0]}]"

@@ -91,12 +91,12 @@ class Likelihood:
         rows = self.family.logpdf(self.y, params)
         return float(rows.sum() if self.weights is None else rows @ self.weights)
 
-    def holding(self, penalty: Array) -> "Likelihood":
+    def holding(self, penalty: Array) -> Likelihood:
         """With the penalties that a fit has chosen."""
         held = [Ridge(r.parameter, r.columns, penalty[self.columns(r)]) for r in self.ridges]
         return replace(self, ridges=held)
 
-    def take(self, rows: Any) -> "Likelihood":
+    def take(self, rows: Any) -> Likelihood:
         def some(values: Any) -> Any:
             return values[rows] if np.ndim(values) else values
 

@@ -91,7 +91,7 @@ class Equations:
         information: Information,
         effects: Effects | None,
         unit_weight_products: dict[str, Array],
-    ) -> "Equations":
+    ) -> Equations:
         """`unit_weight_products` keeps, between calls, products that no iteration changes."""
 
         def weighted(a: str, b: str, key: str, product: Callable[[Any], Array]) -> Array:
@@ -145,7 +145,7 @@ class Equations:
         penalty: Array,
         values: Array,
         effects: Effects | None,
-        free: "FreeRidges",
+        free: FreeRidges,
         sweeps: int,
     ) -> tuple[Array, Step]:
         """Iterate Schall's update, penalty = edf / sum of squares, for each free block and each
@@ -204,7 +204,7 @@ class FreeRidges:
     gamma: float
 
     @classmethod
-    def of(cls, blocks: list[slice], least: list[float], gamma: float) -> "FreeRidges":
+    def of(cls, blocks: list[slice], least: list[float], gamma: float) -> FreeRidges:
         columns = np.array([j for block in blocks for j in range(block.start, block.stop)], int)
         widths = np.array([block.stop - block.start for block in blocks], int)
         return cls(columns, np.repeat(np.arange(len(blocks)), widths), np.array(least), gamma)

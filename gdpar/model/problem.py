@@ -43,7 +43,7 @@ class Rows:
     """Codes of the fitted groups. One past the last stands for a group that was not fitted."""
     groupings: list[Grouping] = field(default_factory=list)
 
-    def take(self, rows: Array) -> "Rows":
+    def take(self, rows: Array) -> Rows:
         def some(parts: dict[str, Array]) -> dict[str, Array]:
             return {name: values[rows] for name, values in parts.items()}
 
@@ -103,7 +103,7 @@ class Problem:
     @classmethod
     def build(
         cls, formula: OutcomeFormula, table: Table, layout: Layout, separated: Array | None = None
-    ) -> "Problem":
+    ) -> Problem:
         """The rows of fixed levels whose effects are infinite join the `separated` ones."""
         sides = formula.sides | {"mu": layout.plain(formula.sides["mu"])}
         for side in sides.values():
@@ -149,7 +149,7 @@ class Problem:
         columns = {name: x for name, (_, x) in learned.items()}
         return replace(problem, rows=problem._rows(table, columns, fixed, groupings))
 
-    def _without_certain(self, groupings: list[Grouping], fixed: Params) -> "Problem":
+    def _without_certain(self, groupings: list[Grouping], fixed: Params) -> Problem:
         certain = certain_levels(groupings, self.family.side(self.y, fixed))[1]
         if certain.all():
             raise InputError(
@@ -159,14 +159,14 @@ class Problem:
         separated = certain if self.separated is None else certain | self.separated
         return replace(self, separated=separated if separated.any() else None)
 
-    def take(self, rows: Array, table: Table) -> "Problem":
+    def take(self, rows: Array, table: Table) -> Problem:
         """Some rows, which make up `table`. The designs stay as they were learned."""
         separated = None if self.separated is None else self.separated[rows]
         return replace(
             self, table=table, rows=self.rows.take(rows), y=self.y[rows], separated=separated
         )
 
-    def beside(self, added: Params) -> "Problem":
+    def beside(self, added: Params) -> Problem:
         """With more offsets, each less its mean."""
         offsets = dict(self.rows.offsets)
         for name, values in added.items():

@@ -57,7 +57,7 @@ class Solution:
     """The entries of the state that head for infinity. It is separation if the mean's do."""
     separated: Array | None = None
     """Under separation, the rows whose mean parameter goes with them."""
-    marginal: "tuple[Likelihood, Solution] | None" = None
+    marginal: tuple[Likelihood, Solution] | None = None
     """Where a random intercept was integrated by quadrature: that likelihood, and its solution."""
     variances: Array | None = None
     """There too, the effects' posterior variances."""

@@ -42,20 +42,20 @@ class Spline:
         return int(self.table.shape[1])
 
     @classmethod
-    def cyclic(cls, period: float, k: int) -> "Spline":
+    def cyclic(cls, period: float, k: int) -> Spline:
         """Sines and cosines. Dividing the j-th by j squared makes a ridge penalise curvature."""
         j = np.arange(1, k // 2)
         angle = 2 * np.pi * np.outer(np.linspace(0, 1, GRID + 1), j)
         return cls(0.0, period, np.hstack([np.sin(angle) / j**2, np.cos(angle) / j**2]), True)
 
     @classmethod
-    def power(cls, values: Array, degree: int) -> "Spline":
+    def power(cls, values: Array, degree: int) -> Spline:
         """The constant, or the standardised straight line."""
         line = (np.linspace(values.min(), values.max(), GRID + 1) - values.mean()) / values.std()
         return cls(float(values.min()), float(values.max()), line[:, None] ** degree)
 
     @classmethod
-    def learn(cls, values: Array, k: int, weights: Array | None = None) -> "Spline":
+    def learn(cls, values: Array, k: int, weights: Array | None = None) -> Spline:
         """Take the straight line out of each function, so that it is left to the plain term."""
         spline = cls(float(values.min()), float(values.max()), wiggles(k))
         nearest = np.rint(spline._position(values)).astype(np.intp)

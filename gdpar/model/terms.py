@@ -44,7 +44,7 @@ class Terms:
     @classmethod
     def learn(
         cls, text: str, table: Table, shown: Mapping[str, str] | None = None
-    ) -> tuple["Terms", Array]:
+    ) -> tuple[Terms, Array]:
         """Evaluate the text on the fitted rows. The constant is left out. `shown` has the names of
         any factors that the user did not write as the text has them."""
         _check_size(text, table)
@@ -85,12 +85,12 @@ class Terms:
         terms = cls(spec, aliases, names, factors, [":".join(map(own, term)) for term in factors])
         return terms, terms._finite(matrix, table) if table.counts is None else terms.apply(table)
 
-    def without(self, columns: list[str]) -> "Terms":
+    def without(self, columns: list[str]) -> Terms:
         """Less the terms that read only these columns."""
         read = (set(variables_of([":".join(term)]).names) for term in self.factors)
         return self.only([j for j, names in enumerate(read) if names - set(columns)])
 
-    def only(self, kept: Sequence[int]) -> "Terms":
+    def only(self, kept: Sequence[int]) -> Terms:
         return Terms(
             self.spec,
             self.aliases,
@@ -121,7 +121,7 @@ class Expression:
     terms: Terms | None
 
     @classmethod
-    def learn(cls, text: str, table: Table) -> tuple["Expression", Array]:
+    def learn(cls, text: str, table: Table) -> tuple[Expression, Array]:
         if (
             is_name(text)
             or is_literal(text)

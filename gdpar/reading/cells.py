@@ -37,7 +37,7 @@ def typed(
     return pd.concat([column.values(mark, column in used) for column in columns], axis=1)
 
 
-def _shown_mark(columns: "list[_Column]") -> str | None:
+def _shown_mark(columns: list[_Column]) -> str | None:
     """The decimal mark, if the columns that can be read in only one way agree on it."""
     marks = {mark for column in columns if len(column.readable) == 1 for mark in column.readable}
     return marks.pop() if len(marks) == 1 else None

@@ -39,7 +39,7 @@ class Baseline:
     """Where the fit reads the model's predictions: the model's own call for them, if it has one."""
 
     @classmethod
-    def of(cls, account: Account, evidence: Evidence, plan: Plan, seed: int) -> "Baseline":
+    def of(cls, account: Account, evidence: Evidence, plan: Plan, seed: int) -> Baseline:
         written, family = Written.of(account), get_family(account.family)
         spec = Spec((), (family.title,), plan=plan, seed=seed, errors="model")
         exposure = [f"offset(np.log({written.size}))"] * (account.offset is not None)

@@ -25,7 +25,7 @@ class Dependence:
     """Whether the reference's scores are clearly correlated from one time to the next."""
 
     @classmethod
-    def of(cls, scores: Array, table: Table, rows: Array, clusters: list[Coded]) -> "Dependence":
+    def of(cls, scores: Array, table: Table, rows: Array, clusters: list[Coded]) -> Dependence:
         """`scores` follow `rows` of the table."""
         zeros = np.zeros(scores.shape[1])
         serial, within_time, lasting = zeros + 1, zeros, False

@@ -34,7 +34,7 @@ class Candidate:
 
     trials: list[Trial]
 
-    def after(self, change: Change) -> "Candidate | None":
+    def after(self, change: Change) -> Candidate | None:
         trials = [found for trial in self.trials if (found := trial.after(change))]
         return Candidate(trials) if len(trials) == len(self.trials) else None
 
@@ -59,7 +59,7 @@ class Candidate:
             for outcome in trial.fitted.outcomes
         )
 
-    def against(self, other: "Candidate") -> tuple[float, bool]:
+    def against(self, other: Candidate) -> tuple[float, bool]:
         """The gain in held-out log score for each row, or zero unless it is sure. Then whether the
         mean is predicted as well as before."""
         own, theirs = self.held_out, other.held_out
@@ -77,7 +77,7 @@ class Candidate:
             )
         return float(gain.mean()) if sure else 0.0, free and self.misses <= other.misses
 
-    def with_terms(self, changes: list[Change]) -> "Candidate":
+    def with_terms(self, changes: list[Change]) -> Candidate:
         """With those that help the fits together, by Akaike's criterion."""
         best = self
         for change in changes:
@@ -86,7 +86,7 @@ class Candidate:
                 best = rival
         return best
 
-    def improved_by(self, change: Change) -> tuple["Candidate", float]:
+    def improved_by(self, change: Change) -> tuple[Candidate, float]:
         """A new family or spread weighs the rows anew, so the mean may need new terms with it."""
         rival = self.after(change)
         gain, free = rival.against(self) if rival else (0.0, False)

@@ -72,7 +72,7 @@ class Bends:
     sd: Array
 
     @classmethod
-    def of(cls, x: Array, candidates: Array) -> "Bends":
+    def of(cls, x: Array, candidates: Array) -> Bends:
         order = standardise(np.arange(len(x), dtype=float))
         # A bend in time itself is the very change that is watched for.
         columns = [
@@ -118,7 +118,7 @@ class Innovations:
     @classmethod
     def of(
         cls, outcome: FittedOutcome, baseline: Array, rng: np.random.Generator
-    ) -> tuple["Innovations", Array]:
+    ) -> tuple[Innovations, Array]:
         """With the scores of `baseline`: the rows that new ones should resemble, in order."""
         problem, corrections = outcome.problem, Corrections.of(outcome)
         family, design = problem.family, problem.designs["mu"]

@@ -18,7 +18,7 @@ class Latest:
     """The regime's first time; None where all rows are one regime."""
 
     @classmethod
-    def of(cls, table: Table, panel: Panel, cuts: tuple[Any, ...] = ()) -> "Latest":
+    def of(cls, table: Table, panel: Panel, cuts: tuple[Any, ...] = ()) -> Latest:
         """`cuts` are breaks beside the panel's own."""
         failed = panel.reg.verdict == Verdict.FAIL
         if table.time is None or not (failed or cuts):

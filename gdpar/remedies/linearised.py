@@ -25,7 +25,7 @@ class Corrections:
     """The precision of each correction: a smooth's penalty, and otherwise next to nothing."""
 
     @classmethod
-    def of(cls, outcome: FittedOutcome) -> "Corrections":
+    def of(cls, outcome: FittedOutcome) -> Corrections:
         problem, evidence = outcome.problem, outcome.evidence()
         multipliers = None
         if modulation := outcome.modulations.get("mu"):

@@ -28,7 +28,7 @@ class Steps:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, some: slice) -> "Steps":
+    def __getitem__(self, some: slice) -> Steps:
         return Steps(*(values[some] for values in vars(self).values()))
 
 
@@ -48,7 +48,7 @@ class Martingale:
     rows: int = 0
 
     @classmethod
-    def of(cls, shares: Array) -> "Martingale":
+    def of(cls, shares: Array) -> Martingale:
         log_shares = np.log(shares / shares.sum() / len(SHIFTS))[:, None]
         return cls(log_shares, np.full((len(shares), len(SHIFTS)), -np.inf))
 

@@ -43,7 +43,7 @@ class Gate:
     covariance: Array
 
     @classmethod
-    def of(cls, table: Table, covariates: list[str], labels: Array, shares: Array) -> "Gate":
+    def of(cls, table: Table, covariates: list[str], labels: Array, shares: Array) -> Gate:
         """One ridge penalty, chosen by its marginal likelihood, lets idle covariates drop out."""
         weights = np.ones(len(table)) if table.mass is None else table.mass
         if table.unit and lies_within(table.unit.codes, labels):  # a unit has one class

@@ -37,7 +37,7 @@ class Partition:
         own = self.without_the_rest()
         return Partition, tuple(getattr(own, field.name) for field in fields(own))
 
-    def without_the_rest(self) -> "Partition":
+    def without_the_rest(self) -> Partition:
         return replace(self, table=self.table.without_the_rest())
 
     def grouped(self, labels: Coded | None) -> Table:
@@ -53,7 +53,7 @@ class Partition:
         formulas = tuple(map(with_plain_slopes, self.spec.formulas))
         return self.spec if self.table.group else replace(self.spec, formulas=formulas)
 
-    def with_gate(self) -> "Partition":
+    def with_gate(self) -> Partition:
         if not self.hidden or self.labels is None:
             return self
         table, shares = self.table, self.shares(self._keys())[0]

@@ -129,7 +129,7 @@ def _numbers(name: str, values: Any, shape: tuple[int, ...] | None = None) -> Ar
     try:
         numbers = np.asarray(values, float)
         numbers = np.atleast_1d(numbers) if shape is None else np.broadcast_to(numbers, shape)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         fitting = "" if shape is None else ", one for all of y or one for each value"
         raise InputError(f"{name} must be numbers{fitting}.") from None
     if not np.isfinite(numbers).all():

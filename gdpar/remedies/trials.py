@@ -82,7 +82,7 @@ class Trial:
     """Akaike's estimate of the log score on new rows, in total."""
 
     @classmethod
-    def of(cls, spec: Spec, table: Table, steps: list[float] | None = None) -> "Trial | None":
+    def of(cls, spec: Spec, table: Table, steps: list[float] | None = None) -> Trial | None:
         """None if the model is refused, or cannot be fitted."""
         try:
             with np.errstate(all="ignore"):  # a family that does not suit may overflow
@@ -91,11 +91,11 @@ class Trial:
                     return None
                 steps = steps or [step_of(own.problem.y) for own in fitted.outcomes]
                 score = sum(map(_score, fitted.outcomes, steps))
-        except (GdparError, np.linalg.LinAlgError):
+        except GdparError, np.linalg.LinAlgError:
             return None
         return cls(spec, fitted, steps, score) if np.isfinite(score) else None
 
-    def after(self, change: Change) -> "Trial | None":
+    def after(self, change: Change) -> Trial | None:
         """None too if the change adds nothing, or sends a coefficient to infinity."""
         try:
             spec = changed(self.spec, change)

@@ -98,7 +98,7 @@ class Watch:
     @classmethod
     def of(
         cls, fitted: Fitted, rows: Array, alpha: float, unsettled: bool, rng: np.random.Generator
-    ) -> "Watch":
+    ) -> Watch:
         """From the fitted rows that new ones should resemble, in order of time."""
         sources, scores = zip(*(Innovations.of(outcome, rows, rng) for outcome in fitted.outcomes))
         dependence = Dependence.of(

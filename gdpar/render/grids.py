@@ -20,7 +20,7 @@ class Grid:
     header: list[str]
     rows: list[list[str]]
 
-    def first(self, most: int = MOST_ROWS) -> "Grid":
+    def first(self, most: int = MOST_ROWS) -> Grid:
         if len(self.rows) <= most:
             return self
         caption = f"{self.caption} (the first {most} of {len(self.rows):,})"

@@ -58,7 +58,7 @@ class Effects:
     """Work that holds for any roots."""
 
     @classmethod
-    def of(cls, groupings: list[Grouping], mass: Array | None = None) -> "Effects | None":
+    def of(cls, groupings: list[Grouping], mass: Array | None = None) -> Effects | None:
         ordered = sorted(groupings, key=lambda own: -own.size * own.width)
         return cls(ordered, [np.eye(own.width) for own in ordered], mass) if ordered else None
 
@@ -85,24 +85,24 @@ class Effects:
         """Whether there is nothing but one random intercept."""
         return len(self.groupings) == 1 and not self.has_fixed and self.groupings[0].z is None
 
-    def only(self, fixed: bool) -> "Effects | None":
+    def only(self, fixed: bool) -> Effects | None:
         return self.where(lambda own: own.fixed == fixed)
 
-    def where(self, wanted: Callable[[Grouping], bool]) -> "Effects | None":
+    def where(self, wanted: Callable[[Grouping], bool]) -> Effects | None:
         kept = [k for k, own in enumerate(self.groupings) if wanted(own)]
         if len(kept) == len(self.groupings):
             return self
         groupings, roots = [self.groupings[k] for k in kept], [self.roots[k] for k in kept]
         return Effects(groupings, roots, self.mass) if kept else None
 
-    def take(self, rows: Any) -> "Effects":
+    def take(self, rows: Any) -> Effects:
         mass = None if self.mass is None else self.mass[rows]
         return Effects([own.take(rows) for own in self.groupings], self.roots, mass)
 
-    def with_roots(self, roots: dict[int, Array]) -> "Effects":
+    def with_roots(self, roots: dict[int, Array]) -> Effects:
         return replace(self, roots=[roots.get(k, root) for k, root in enumerate(self.roots)])
 
-    def scaled(self, information: float, fixed_only: bool = False) -> "Effects":
+    def scaled(self, information: float, fixed_only: bool = False) -> Effects:
         """With roots of one row's noise, given its information."""
         chosen = (k for k, own in enumerate(self.groupings) if own.fixed or not fixed_only)
         return self.with_roots({k: np.eye(len(self.roots[k])) * information**-0.5 for k in chosen})

@@ -150,7 +150,7 @@ class Precision:
             self._along_centring = along / (along @ effects.centring)
 
     @classmethod
-    def of(cls, effects: Effects, weights: Any) -> "Precision":
+    def of(cls, effects: Effects, weights: Any) -> Precision:
         """With fixed roots that suit the weights. Fixed effects under equal weights then always
         have the same H, which is worked out once."""
         effects = effects.scaled(float(np.mean(np.abs(weights))), fixed_only=True)

@@ -49,7 +49,7 @@ class Joint:
     def marginals(self) -> Marginals:
         return Marginals(self.estimate, np.sqrt(self.covariance.diagonal()), self.df)
 
-    def take(self, entries: Any) -> "Joint":
+    def take(self, entries: Any) -> Joint:
         return Joint(self.estimate[entries], self.covariance[entries][:, entries], self.df[entries])
 
     def combined(self, weights: Array) -> Marginals:

@@ -20,7 +20,7 @@ class _Shrinkage:
     blocks: Array
 
     @classmethod
-    def of(cls, grouping: Grouping, columns: Array) -> "_Shrinkage":
+    def of(cls, grouping: Grouping, columns: Array) -> _Shrinkage:
         def share(values: Array) -> Array:
             root = np.sqrt(1 + np.maximum(values, 0))
             return np.asarray(1 / (root * (root + 1)))

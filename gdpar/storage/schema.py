@@ -52,7 +52,7 @@ class Contents:
     """Of a saved monitor."""
 
     @property
-    def fits(self) -> list["Contents"]:
+    def fits(self) -> list[Contents]:
         return [self]
 
 

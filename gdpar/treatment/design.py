@@ -37,7 +37,7 @@ class Design:
     """The user's, but for any that are time by another name."""
 
     @classmethod
-    def of(cls, spec: Spec, data: Any, treatment: Any, time: Any, unit: Any) -> "Design":
+    def of(cls, spec: Spec, data: Any, treatment: Any, time: Any, unit: Any) -> Design:
         if not isinstance(treatment, str):
             raise InputError(f"treatment must be the name of a column, not {treatment!r:.40}.")
         spec = _without_treatment(spec, treatment)

@@ -35,7 +35,7 @@ class Expected:
     """How many of the fits did not converge."""
 
     @classmethod
-    def of(cls, design: Design, learner: Any) -> "Expected":
+    def of(cls, design: Design, learner: Any) -> Expected:
         spec, dose, failures = design.outcome, design.dose, [False]
         outcome, assignment = (_whole(own, design) for own in (spec, design.assignment))
         quick, rng = spec.path == "vcm" or learner is not None, np.random.default_rng(spec.seed)

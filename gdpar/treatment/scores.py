@@ -32,7 +32,7 @@ class Scores:
     """For a yes/no treatment, that in the other arm."""
 
     @classmethod
-    def of(cls, design: Design, expected: Expected, table: Table, rows: Array) -> "Scores":
+    def of(cls, design: Design, expected: Expected, table: Table, rows: Array) -> Scores:
         """Augmented inverse-probability weighting, or Robinson's partially linear regression."""
         y, dose, chance = expected.y[rows], design.dose[rows], expected.treatment[rows]
         surprise, means = dose - chance, expected.outcomes[:, rows]

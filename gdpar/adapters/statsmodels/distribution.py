@@ -52,7 +52,7 @@ class Distribution:
     known: Params = field(default_factory=dict)
 
     @classmethod
-    def of(cls, result: Any, chosen: str | None) -> "Distribution":
+    def of(cls, result: Any, chosen: str | None) -> Distribution:
         model = result.model
         kind, y = type(model).__name__, np.asarray(model.endog, float)
         family, link = _family(model)
@@ -74,7 +74,7 @@ class Distribution:
         return fit if chosen else replace(fit, family=able_to_hold(fit.family, fit.y))
 
     @classmethod
-    def _ordered(cls, result: Any, y: Array) -> "Distribution":
+    def _ordered(cls, result: Any, y: Array) -> Distribution:
         """Its linear predictor gets the cutpoints and the scale that suit a cumulative logit. For
         a logit model, those are its own."""
         model, levels = result.model, result.model.k_levels
@@ -90,7 +90,7 @@ class Distribution:
         mean = np.asarray(result.predict()) @ np.arange(levels)
         return cls(family.name, "logit", y, mean, fixed=fixed, known=known)
 
-    def _as_counts(self, trials: Array) -> "Distribution":
+    def _as_counts(self, trials: Array) -> Distribution:
         """A GLM takes shares and rates, with their denominators as trials or weights."""
         fit, whole = self, np.allclose(self.y, self.y.round())
         if not get_family(self.family).discrete:

@@ -25,7 +25,7 @@ class ModelRows:
     formula: str = ""
 
     @classmethod
-    def of(cls, model: Any, request: Request) -> "ModelRows":
+    def of(cls, model: Any, request: Request) -> ModelRows:
         by_formula = isinstance(getattr(model, "formula", None), str)
         found = (_by_formula if by_formula else _by_arrays)(model, request)
         if request.y is not None:

@@ -49,7 +49,7 @@ class Misses:
     members: Array | None
 
     @classmethod
-    def of(cls, evidence: Evidence, plan: Plan) -> "Misses":
+    def of(cls, evidence: Evidence, plan: Plan) -> Misses:
         forecast = Forecast.of(evidence)
         mean, miss = forecast.mean, forecast.miss
         actual, expected = mean(forecast.actual), mean(forecast.expected)

@@ -34,7 +34,7 @@ class Forecast:
     """Of each outcome, where the family ties it to the mean."""
 
     @classmethod
-    def of(cls, evidence: Evidence) -> "Forecast":
+    def of(cls, evidence: Evidence) -> Forecast:
         family, table, y = get_family(evidence.family), evidence.table, evidence.y
         params = evidence.params | {"mu": np.broadcast_to(evidence.params["mu"], len(y))}
         weight = np.ones(len(y)) if table.precision is None else table.precision

@@ -53,7 +53,7 @@ class Classes:
     tests: int
     """How many searches share the condition's error rate."""
     plan: Plan
-    fewer: "Classes | None" = None
+    fewer: Classes | None = None
     """The best mixture with one class less, if that is two or more."""
     standing: float = np.inf
     """The grade of its fit against milder accounts of the data."""

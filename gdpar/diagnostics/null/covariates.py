@@ -29,7 +29,7 @@ class Covariates:
     def __len__(self) -> int:
         return len(self.names)
 
-    def take(self, rows: Array | slice) -> "Covariates":
+    def take(self, rows: Array | slice) -> Covariates:
         return replace(self, x=self.x[rows], scores=self.scores[rows])
 
     @property
@@ -39,7 +39,7 @@ class Covariates:
         return {name: np.flatnonzero(names == name) for name in dict.fromkeys(self.variables)}
 
     @classmethod
-    def of(cls, frame: pd.DataFrame) -> "Covariates":
+    def of(cls, frame: pd.DataFrame) -> Covariates:
         columns: list[tuple[str, str, Array]] = []
         for name in frame:
             if not is_factor(frame[name]):
@@ -54,7 +54,7 @@ class Covariates:
         return cls.of_columns(columns, len(frame))
 
     @classmethod
-    def of_columns(cls, columns: list[tuple[str, str, Array]], rows: int) -> "Covariates":
+    def of_columns(cls, columns: list[tuple[str, str, Array]], rows: int) -> Covariates:
         """From each column's name, variable and values. Those that do not vary are left out."""
         columns = [c for c in columns if _varies(c[2])]
         x, scores = (np.empty((rows, len(columns)), order="F") for _ in range(2))

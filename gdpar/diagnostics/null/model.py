@@ -116,7 +116,7 @@ class Model:
     def constant(self, name: str) -> float:
         return float(self.coef.get((name, None), np.zeros(1))[0])
 
-    def with_constants(self, **constants: float) -> "Model":
+    def with_constants(self, **constants: float) -> Model:
         changed: dict[Key, Array] = {(k, None): np.array([v]) for k, v in constants.items()}
         return replace(self, coef=self.coef | changed)
 
@@ -126,7 +126,7 @@ class Model:
         labels: Array | None = None,
         weights: Array | None = None,
         held: tuple[Key, ...] = (),
-    ) -> "Model":
+    ) -> Model:
         """Continue from the coefficients at hand. `labels` give each row's likely component, and
         the terms in `held` keep their penalties."""
         sample, ridges, predictors = self.sample, [], {}
@@ -216,11 +216,11 @@ class Model:
         # Only a fit needs the scores, and on millions of rows they are a third of the memory.
         return replace(found, terms=replace(found.terms, scores=[]))
 
-    def on(self, sample: Sample) -> "Model":
+    def on(self, sample: Sample) -> Model:
         """The same coefficients on other rows."""
         return self if sample is self.sample else replace(self, sample=sample)
 
-    def refitted_on(self, whole: Sample) -> "Model":
+    def refitted_on(self, whole: Sample) -> Model:
         """On the larger sample that this one was drawn from. Its other levels need effects, for
         which the added terms of each parameter are fitted again as a single column."""
         if whole is self.sample or not whole.groupings:
@@ -231,11 +231,11 @@ class Model:
         return self._refit
 
     @cached_property
-    def _refit(self) -> "Model | None":
+    def _refit(self) -> Model | None:
         """The latest, since REG and then the other conditions ask for it."""
         return None
 
-    def _fitted_on(self, whole: Sample) -> "Model":
+    def _fitted_on(self, whole: Sample) -> Model:
         terms, coef = {}, dict(self.coef)
         for name, own in self.terms.items():
             added = [term for term in own if term.ridge is None]
@@ -247,7 +247,7 @@ class Model:
     def _total(self, name: str, terms: list[Term], sample: Sample) -> Array:
         return self.on(sample).effect(name, terms)[:, None]
 
-    def pruned(self) -> "Model":
+    def pruned(self) -> Model:
         """Without the terms that their penalties have all but removed, which only cost time. In a
         term of many columns, noise alone takes some degrees of freedom."""
 

@@ -45,17 +45,17 @@ class Outcome:
     ranked: bool = False
     """Whether the user's model has spaced the levels to fit their counts, whatever their shape."""
 
-    def take(self, rows: Array | slice) -> "Outcome":
+    def take(self, rows: Array | slice) -> Outcome:
         edges = None if self.edges is None else self.edges[rows]
         parts = {name: getattr(self, name)[rows] for name in ("value", "log_spread", "heap")}
         return replace(self, edges=edges, **parts)
 
-    def less(self, shift: Array) -> "Outcome":
+    def less(self, shift: Array) -> Outcome:
         edges = None if self.edges is None else self.edges - shift[:, None]
         return replace(self, value=self.value - shift, edges=edges)
 
     @classmethod
-    def of(cls, family: Family, y: Array, params: Params, offset: Any = None) -> "Outcome":
+    def of(cls, family: Family, y: Array, params: Params, offset: Any = None) -> Outcome:
         """Where zeros have a chance of their own, the outcomes must be the positive ones."""
         n, heap = len(y), np.zeros(len(y), np.int8)
         side = params["censored"] if np.any(params.get("censored", 0)) else None
@@ -84,7 +84,7 @@ class Outcome:
         return replace(found, ranked=bool(family.scale))
 
     @classmethod
-    def between(cls, edges: Array, spread: Array) -> "Outcome":
+    def between(cls, edges: Array, spread: Array) -> Outcome:
         return cls.placed(_inside(edges, spread), edges, spread, np.zeros(len(spread), int))
 
     @classmethod
@@ -97,7 +97,7 @@ class Outcome:
         offset: Any = None,
         binary: bool = False,
         measured: bool = False,
-    ) -> "Outcome":
+    ) -> Outcome:
         """From the link scale to the outcome's own origin and unit."""
         shift = np.broadcast_to(0.0 if offset is None else offset, len(value))
         shift = shift + np.median(value - shift)

@@ -19,7 +19,7 @@ class Residuals:
     scale: Array
 
     @classmethod
-    def of(cls, model: Model, subgroup: bool = True) -> "Residuals":
+    def of(cls, model: Model, subgroup: bool = True) -> Residuals:
         """Without `subgroup`, its members are measured from the nearest class, like all others."""
         found = model.posterior
         if model.components == 1:

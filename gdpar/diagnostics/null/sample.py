@@ -80,14 +80,14 @@ class Sample:
         return np.diff(np.floor(np.cumsum(self.mass / self.mass.max()) + 0.5), prepend=0) > 0
 
     @cached_property
-    def counted(self) -> "Sample":
+    def counted(self) -> Sample:
         """Without the rows that are only there to be labelled."""
         if self.weight is None or self.weight.min() > UNCOUNTED:
             return self
         return replace(self.take(np.flatnonzero(self.weight > UNCOUNTED)), weight=None)
 
     @cached_property
-    def distinct(self) -> "tuple[Sample, Array] | None":
+    def distinct(self) -> tuple[Sample, Array] | None:
         """Where most rows share their covariates: one row of each kind, and each row's kind."""
 
         def kinds(rows: slice) -> Array:
@@ -118,7 +118,7 @@ class Sample:
             and self.spare >= thresholds.FEWEST["spare"]
         )
 
-    def take(self, rows: Array | slice) -> "Sample":
+    def take(self, rows: Array | slice) -> Sample:
         return replace(
             self,
             outcome=self.outcome.take(rows),
@@ -134,7 +134,7 @@ class Sample:
             groupings=[own.take(rows).compact() for own in self.groupings],
         )
 
-    def at_most(self, limit: int, seed: int) -> "Sample":
+    def at_most(self, limit: int, seed: int) -> Sample:
         """Past `limit` rows, a random part, in whole levels where there are enough of them. The
         work for each row grows with the covariates, so beyond a few the part is smaller."""
         if self.counted is not self:
@@ -165,7 +165,7 @@ class Sample:
         }
 
     @classmethod
-    def of(cls, evidence: Evidence, most_drawn: int = Plan().max_rows) -> "Sample":
+    def of(cls, evidence: Evidence, most_drawn: int = Plan().max_rows) -> Sample:
         """Rows with frequency weights give their individuals, or an even sample of very many.
         Separated rows are left out, and so are zeros with a chance of their own, which are a
         separate coordinate."""

@@ -49,7 +49,7 @@ class Units:
     slopes: list[Slopes]
 
     @classmethod
-    def of(cls, model: Model, level: float) -> list["Units"]:
+    def of(cls, model: Model, level: float) -> list[Units]:
         """The finest first. Slopes count as varying where Cochran's Q shows it at `level`."""
         assert model.solution is not None
         effects, values, found = model.solution.effects, model.solution.values, []

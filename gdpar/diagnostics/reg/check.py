@@ -38,7 +38,7 @@ class Regimes:
 
         return [Term("regime", build, ridge=FAINT)]
 
-    def same_as(self, other: "Regimes | None") -> bool:
+    def same_as(self, other: Regimes | None) -> bool:
         def outline(regimes: Regimes) -> object:
             return regimes.course.starts, regimes.course.drift, regimes.changed
 

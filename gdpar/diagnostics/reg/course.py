@@ -57,7 +57,7 @@ class Course:
         """The time code at which each regime after the first begins."""
         return tuple(int(self.series.time[kink.place]) for kink in self.shape.kinks)
 
-    def as_constant(self) -> "Course":
+    def as_constant(self) -> Course:
         account = self.search.account(Shape())
         return replace(self, shape=Shape(), path=account.path, drift=None, account=account)
 

@@ -36,7 +36,7 @@ class Shape:
     """Whether the jumps go back and forth between two levels."""
 
     @classmethod
-    def of(cls, places: Iterable[int], kind: BreakKind = "jump") -> "Shape":
+    def of(cls, places: Iterable[int], kind: BreakKind = "jump") -> Shape:
         return cls(tuple(Kink(place, kind) for place in places), int(kind != "jump"))
 
     @property
@@ -57,10 +57,10 @@ class Shape:
             columns += [later * (series.at - series.at[place])] * ("turn" in kind)
         return np.array(columns, float).reshape(-1, len(series)).T
 
-    def without(self, kink: Kink) -> "Shape":
+    def without(self, kink: Kink) -> Shape:
         return replace(self, kinks=tuple(other for other in self.kinks if other != kink))
 
-    def plus(self, kink: Kink) -> "Shape":
+    def plus(self, kink: Kink) -> Shape:
         return replace(self, kinks=tuple(sorted((*self.kinks, kink))))
 
 

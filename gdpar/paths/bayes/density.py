@@ -30,7 +30,7 @@ class Columns:
 
     dot = __matmul__
 
-    def __getitem__(self, key: tuple[slice, Array]) -> "Columns":
+    def __getitem__(self, key: tuple[slice, Array]) -> Columns:
         """The columns of one AMM component, which stand together."""
         first, last = int(key[1][0]), int(key[1][-1])
         return Columns(self.transposed[first : last + 1], (None, last + 1 - first))
@@ -46,7 +46,7 @@ class EveryRow:
     """With fixed effects, by how much they lower each row as each entry of the state rises."""
 
     @classmethod
-    def of(cls, model: Likelihood, solution: Solution) -> "EveryRow":
+    def of(cls, model: Likelihood, solution: Solution) -> EveryRow:
         predictors, following, effects = {}, None, model.effects
         for name, p in model.predictors.items():
             changes: dict[str, Any] = {
@@ -109,7 +109,7 @@ class SumsOfSquares:
         )
 
     @classmethod
-    def of(cls, model: Likelihood, solution: Solution, local: Equations) -> "SumsOfSquares":
+    def of(cls, model: Likelihood, solution: Solution, local: Equations) -> SumsOfSquares:
         state, params = solution.state, model.params(solution.state, solution.values)
         residuals = get_family(model.family.name).quantile_residuals(model.y, params)
         weights = np.ones(len(residuals)) if model.weights is None else model.weights
@@ -140,7 +140,7 @@ class Posterior:
     @classmethod
     def of(
         cls, model: Likelihood, solution: Solution, free: list[Free], pools: list[Pool]
-    ) -> "Posterior":
+    ) -> Posterior:
         local, tilt = curvature(model, solution), None
         if model.effects and model.effects.has_fixed:
             local, tilt = _profiled(local, model, solution)

@@ -24,7 +24,7 @@ class Draws:
     stats: dict[str, Array]
     """The sampler's own record, under ArviZ's names."""
 
-    def first(self, count: int) -> "Draws":
+    def first(self, count: int) -> Draws:
         return Draws(
             self.state[:, :count],
             {name: values[:, :count] for name, values in self.sds.items()},

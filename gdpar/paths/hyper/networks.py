@@ -73,7 +73,7 @@ class Network:
         chunks = (slice(first, first + CHUNK) for first in range(0, len(design), CHUNK))
         return np.hstack([self.departure(design[at][:, self.columns], driver[at]) for at in chunks])
 
-    def centred(self, design: Array, mass: Array | None) -> "Network":
+    def centred(self, design: Array, mass: Array | None) -> Network:
         """With a mean of exactly zero over these rows. W has one already, as x is centred."""
         if self.component == "W":
             return self
