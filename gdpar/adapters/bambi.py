@@ -49,9 +49,7 @@ def account(pair: Any, request: Request) -> Account:
     if model.family.name not in FAMILIES:
         raise unsupported(f"gdpar has no adapter for Bambi's {model.family.name} family.")
     family = get_family(FAMILIES[model.family.name])
-    # Bambi renamed these between the releases for Python 3.11 and 3.12.
-    components = getattr(model, "conditional_parameters", None) or model.distributional_components
-    response = getattr(model, "response_term", None) or model.response_component.term
+    components, response = model.conditional_parameters, model.response_term
     parent = model.family.likelihood.parent
     main, formula = components[parent], model.formula.main
 
@@ -131,7 +129,7 @@ def _medians(model: Any, idata: Any, family: Family, with_groups: bool) -> Param
     step = 1 + sizes["chain"] * sizes["draw"] * len(model.data) // MOST_CELLS
     thinned = idata.isel(draw=slice(None, None, step))
     posterior = model.predict(thinned, inplace=False, include_group_specific=with_groups).posterior
-    every = getattr(model, "parameters", None) or model.components
+    every = model.parameters
     params = {}
     for theirs in model.family.likelihood.params:
         name = every[theirs].alias or theirs

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
@@ -28,8 +28,7 @@ if TYPE_CHECKING:
     from gdpar.api.monitor import Monitor
     from gdpar.storage.schema import SavedRefit
 
-FitT = TypeVar("FitT")
-Wrap = Callable[[dict[Any, Part]], dict[Any, FitT]]
+type Wrap[FitT] = Callable[[dict[Any, Part]], dict[Any, FitT]]
 """Makes a `Fit` of each part. That class builds on this one, so it passes the function in."""
 
 

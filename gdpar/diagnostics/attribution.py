@@ -1,13 +1,12 @@
 """Which condition a departure belongs to. One violation should fail one condition."""
 
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
 from gdpar.core.arrays import mean_by
 from gdpar.core.plan import Plan
-from gdpar.core.records import Clos, Hom, Reg, Verdict
+from gdpar.core.records import Clos, Condition, Hom, Reg, Verdict
 from gdpar.diagnostics import thresholds
 from gdpar.diagnostics.clos.check import Subgroup, Tail, examine_tail, find_subgroups, with_bend
 from gdpar.diagnostics.hom.check import Classes, dip_test, find_classes
@@ -16,10 +15,8 @@ from gdpar.diagnostics.null.narrow import is_wide, narrowed
 from gdpar.diagnostics.null.residuals import Residuals
 from gdpar.diagnostics.reg.check import Timeline, find_regimes
 from gdpar.diagnostics.reg.scores import observe
-from gdpar.diagnostics.verdict import C, explained
+from gdpar.diagnostics.verdict import explained
 from gdpar.diagnostics.views import View
-
-F = TypeVar("F", Classes, Subgroup)
 
 
 @dataclass(frozen=True)
@@ -183,7 +180,7 @@ def account_for(
 ) -> tuple[Hom, Reg, Clos]:
     """Say where one condition's finding explains, or rivals, an alarm in another."""
 
-    def marked(condition: C, name: str, other: str) -> C:
+    def marked[C: Condition](condition: C, name: str, other: str) -> C:
         if any(reading.displaced and reading.second == name for reading in readings):
             if condition.verdict == Verdict.PASS:
                 return explained(condition, other)

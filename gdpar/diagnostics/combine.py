@@ -1,14 +1,12 @@
 """Several panels' conditions as one, corrected so that many panels raise no more false alarms."""
 
 import re
-from typing import TypeVar
 
 from gdpar.core import words
 from gdpar.core.plan import Plan
 from gdpar.core.records import Clos, Condition, Reg, Verdict
 from gdpar.stats.holm import holm
 
-C = TypeVar("C", bound=Condition)
 CLEAR = "no alarm over"
 
 

@@ -6,7 +6,7 @@ one step.
 """
 
 from collections.abc import Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -19,11 +19,6 @@ from gdpar.diagnostics.thresholds import Band
 class Tested(Protocol):
     @property
     def pvalue(self) -> float: ...
-
-
-C = TypeVar("C", bound=Condition)
-F = TypeVar("F", bound=Tested)
-V = TypeVar("V")
 
 
 def evidence_grade(pvalue: float, plan: Plan) -> float:

@@ -21,10 +21,9 @@ Variables = dict[str, tuple[tuple[str, ...], Any]]
 
 
 def inference_data(fitted: Fitted) -> Any:
-    """An `InferenceData` under ArviZ 0, and a `DataTree` under ArviZ 1."""
+    """A `DataTree`, as ArviZ takes it."""
     runs = [_draws(fitted, outcome) for outcome in fitted.outcomes]
     require_extra("bayes", "arviz")
-    import arviz
     import xarray
 
     # One outcome may have been sampled again for longer; the groups must agree in length.
@@ -51,8 +50,6 @@ def inference_data(fitted: Fitted) -> Any:
     for group, variables in groups.items():
         dims = {dim for own, _ in variables.values() for dim in own}
         datasets[group] = xarray.Dataset(variables, {d: coords[d] for d in coords if d in dims})
-    if arviz.__version__.startswith("0."):
-        return arviz.InferenceData(**datasets)
     return xarray.DataTree.from_dict({k: _without_slashes(v) for k, v in datasets.items()})
 
 

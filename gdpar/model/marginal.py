@@ -31,7 +31,7 @@ def fit(model: Likelihood, start: Array | None = None) -> Solution:
 def usable(solution: Solution) -> bool:
     """Whether it converged, but for any minority of rows that its terms separate."""
     separated = solution.separated
-    return not solution.trouble or (separated is not None and separated.mean() <= 0.5)
+    return not solution.trouble or bool(separated is not None and separated.mean() <= 0.5)
 
 
 def loglik(model: Likelihood, state: Array, values: Array, variance: float) -> float:

@@ -10,7 +10,6 @@ from gdpar.adapters.request import Request
 from gdpar.model.families import get_family
 
 bambi = pytest.importorskip("bambi")
-arviz = pytest.importorskip("arviz")
 xarray = pytest.importorskip("xarray")
 
 
@@ -21,8 +20,6 @@ def draws_near(rng, apart=0.0, **values):
         {k: (("chain", "draw"), rng.normal(v + shift, 1e-7, (2, 200))) for k, v in values.items()},
         {"chain": [0, 1], "draw": np.arange(200)},
     )
-    if arviz.__version__.startswith("0."):
-        return arviz.InferenceData(posterior=posterior)
     return xarray.DataTree.from_dict({"posterior": posterior})
 
 

@@ -65,7 +65,7 @@ def _overview(panel: Panel) -> Plot:
     figure = Plot(figsize=(across * WIDTH, rows * (HEIGHT + 0.3) + 0.4), layout="constrained")
     headline = f"{phrases.verdict_word(panel)}: {phrases.consequence(panel)}"
     figure.suptitle(wrapped(headline, 42 * across), fontsize=12, fontweight="bold")
-    for part, name in zip(figure.subfigures(rows, across, wspace=0.03).flat, names):
+    for part, name in zip(figure.subfigures(rows, across, squeeze=False, wspace=0.03).flat, names):
         _fill(part, panel, name, titled=True)
     return figure
 
