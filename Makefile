@@ -9,7 +9,7 @@ demo: $(DEMO)/.ready
 	$(DEMO)/bin/gdpar demo
 
 test: $(DEV)/.ready
-	OMP_NUM_THREADS=1 $(DEV)/bin/pytest -q -n 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(DEV)/bin/pytest -q -n 2 --dist worksteal $(ARGS)
 
 lint: $(DEV)/.ready
 	$(DEV)/bin/ruff check .

@@ -71,7 +71,7 @@ def _of_numbers(values: pd.Series) -> pd.Series:
         return values
     distinct, codes = np.unique(numbers, return_inverse=True)
     found = read(distinct)
-    if len(found) != 1 and all((np.diff(reading) > np.timedelta64(0)).all() for reading in found):
+    if len(found) != 1 and all((own[1:] > own[:-1]).all() for own in found):
         return values
     return _only(values, [reading[codes] for reading in found])
 

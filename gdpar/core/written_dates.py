@@ -79,11 +79,11 @@ def _instants(parts: pd.DataFrame) -> Array | None:
         month = np.asarray(parts["name"].map(_MONTHS).fillna(0).astype(int))
     month = month + 3 * (number("quarter", 1) - 1)
     months = (12 * (year - 1970) + month - 1).astype("M8[M]")
-    days = months.astype("M8[D]") + (number("day", 1) - 1)
+    days = months.astype("M8[D]") + np.asarray(number("day", 1) - 1, "m8[D]")
     valid = (month >= 1) & (month <= 12) & (days.astype("M8[M]") == months)
     if "week" in parts:  # the first week holds the 4th of January
-        monday = np.busday_offset(days + 3, 0, roll="backward", weekmask="Mon")
-        days = monday + 7 * (number("week", 1) - 1) + number("weekday", 1) - 1
+        monday = np.busday_offset(days + np.timedelta64(3, "D"), 0, roll="backward", weekmask="Mon")
+        days = monday + np.asarray(7 * (number("week", 1) - 1) + number("weekday", 1) - 1, "m8[D]")
         valid &= (number("week", 1) >= 1) & (number("week", 1) <= 53)
     clock = parts["clock"].fillna("0:00") if "clock" in parts else pd.Series(["0:00"])
     codes, distinct = pd.factorize(clock)

@@ -64,8 +64,8 @@ def _autoregression(series: Array, fitted: int) -> Inflation:
         factor *= (1 + partial) / (1 - partial)
         variance += 4 / (n - fitted) / (1 - partial**2)  # of the factor's log
         best = min(best, (n * np.log(left + 1e-300) + order * np.log(n), factor, variance))
-    fewest = float(min(n - fitted, 8))
-    return Inflation(best[1], max(float(2 / best[2]), fewest), float(auto[1]))
+    df = np.maximum(2 / best[2], min(n - fitted, 8))
+    return Inflation(best[1], float(df), float(auto[1]))
 
 
 def over_units(values: Array, unit: Array) -> Inflation:

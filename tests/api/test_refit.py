@@ -93,7 +93,7 @@ def test_a_remedy_follows_an_overridden_report():
 def test_a_short_part_gets_a_step_and_absent_levels_do_no_harm(data):
     labels = np.where(data.t < 8, "short", np.where(data.site == "a", "only a", "rest"))
     result = gdpar("y ~ x1 + x2", data, time="t").refit(labels, share=False)
-    assert "short: too few rows" in result.summary
+    assert "where rows are few: short" in result.summary
     own = smf.ols("y ~ x1 + x2", data[labels == "rest"]).fit()
     assert_allclose(result.fits["rest"].coef.estimate, own.params[1:])
     with_site = gdpar("y ~ x1 + site", data).refit(np.where(data.site == "a", data.t % 2, 1), False)
@@ -138,5 +138,5 @@ def test_a_shared_refit_keeps_the_slopes_that_w_stood_for(data):
 
 
 def test_w_is_in_doubt_where_the_groups_references_are_alike(data):
-    found = gdpar("y ~ x1 + x2 + x3 + W(x2)", data, group=np.arange(len(data)) % 3).report
+    found = gdpar("y ~ x1 + x2 + W(x2)", data, group=np.arange(len(data)) % 3).report
     assert "too alike to determine W" in found.identifiability.finding
