@@ -64,15 +64,14 @@ def _autoregression(series: Array, fitted: int) -> Inflation:
         factor *= (1 + partial) / (1 - partial)
         variance += 4 / (n - fitted) / (1 - partial**2)  # of the factor's log
         best = min(best, (n * np.log(left + 1e-300) + order * np.log(n), factor, variance))
-    df = np.maximum(2 / best[2], min(n - fitted, 8))
-    return Inflation(best[1], float(df), float(auto[1]))
+    return Inflation(best[1], max(2 / best[2], min(n - fitted, 8)), float(auto[1]))
 
 
 def over_units(values: Array, unit: Array) -> Inflation:
     """For mean-zero values, when whole units are the independent draws."""
     sums, squares = np.bincount(unit, values), np.bincount(unit, values**2)
     factor = float(sums @ sums) / (squares.sum() + 1e-300)
-    even = squares.sum() ** 2 / (squares @ squares + 1e-300)  # fewer where a few units dominate
+    even = float(squares.sum() ** 2 / (squares @ squares + 1e-300))  # fewer where a few dominate
     return Inflation(factor, max(even - 1, min(len(sums) - 1, 4), 1)) if factor > 1 else Inflation()
 
 

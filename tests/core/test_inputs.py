@@ -72,11 +72,12 @@ def findings(report):
     return [*verdicts, *(found["time"] for found in report["reg"]["breaks"])]
 
 
-def assert_same(first, second):
+def assert_same(first, second, simulation_error=0.0):
     assert findings(first) == findings(second)
     pvalues = ([report[name]["pvalue"] or 0 for name in CONDITIONS] for report in (first, second))
-    # A shift of 1e9 costs an outside model digits, which can move a permutation count by one.
-    np.testing.assert_allclose(*pvalues, rtol=5e-3, atol=1e-9)
+    (*exact, simulated), (*other, other_simulated) = pvalues
+    np.testing.assert_allclose(exact, other, rtol=5e-3, atol=1e-9)
+    assert simulated == pytest.approx(other_simulated, rel=5e-3, abs=simulation_error + 1e-9)
 
 
 @through("statsmodels")
@@ -134,7 +135,10 @@ def test_row_order_and_index_labels_change_nothing(report, broken, index):
     ids=["large", "small", "shifted"],
 )
 def test_the_outcomes_units_change_nothing(report, broken, change):
-    assert_same(report(broken.assign(**change), time="t"), report(broken, time="t"))
+    changed = broken.assign(**change)
+    # A shift of 1e9 costs digits. Two near ties may then swap, which gives CLOS other permutations.
+    error = 0.05 * (changed.y.min() > 1e8)
+    assert_same(report(changed, time="t"), report(broken, time="t"), error)
 
 
 @through("array")
