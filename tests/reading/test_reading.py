@@ -22,6 +22,7 @@ HEAD, *BODY = CLEAN.splitlines(keepends=True)
 FORMS = {
     "clean": CLEAN,
     "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "padded with nuls": CLEAN.replace("None", "None\0"),
     "old mac line ends": CLEAN.replace("\n", "\r"),
     "tabs": CLEAN.replace(",", "\t"),
     "pipes": CLEAN.replace(",", "|"),
