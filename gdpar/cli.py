@@ -1,5 +1,6 @@
 """The `gdpar` command. Everything heavy is imported inside a command, to keep --help quick."""
 
+import os
 import re
 import sys
 import traceback
@@ -14,7 +15,7 @@ from gdpar.core.version import __version__
 if TYPE_CHECKING:
     from gdpar.api.fit import Fit
 
-INVALID, BAD_INPUT, NOT_ASSESSED, CRASHED, INTERRUPTED = 1, 2, 3, 4, 130
+INVALID, BAD_INPUT, NOT_ASSESSED, CRASHED, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 4, 130, 141
 SOURCE = click.Path(exists=True, dir_okay=False, path_type=Path)
 TARGET = click.Path(dir_okay=False, path_type=Path)
 
@@ -42,6 +43,9 @@ class _Commands(click.Group):
             _stop("The analysis does not fit in memory. Use fewer rows or terms.", BAD_INPUT)
         except KeyboardInterrupt:
             _stop("Interrupted.", INTERRUPTED)
+        except BrokenPipeError:  # its reader, such as head, has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(PIPE_CLOSED)
         except Exception:
             traceback.print_exc()
             _stop("gdpar stopped unexpectedly, and reached no verdict.", CRASHED)

@@ -156,3 +156,10 @@ def test_improve_prints_the_better_model_and_no_time_allows_a_valid_verdict(chec
     assert (result.exit_code, result.stdout[:6]) == (0, "VALID:")
     assert "gdpar('y ~ s(x1) + x2 + site', data)" in " ".join(result.stdout.split())
     assert check(data, "--time", "t", "--no-time").exit_code == 2
+
+
+def test_a_reader_that_leaves_early_gets_no_traceback():
+    words = [sys.executable, "-m", "gdpar", "demo"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b"" and process.wait() == 141

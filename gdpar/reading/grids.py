@@ -71,12 +71,10 @@ def _text(path: Path, encoding: str, most: int = -1) -> str:
 
 def _rectangle(path: Path, separator: str, start: int, width: int) -> pd.DataFrame | None:
     """By Arrow's parser, which is ten times faster. None for what it cannot be trusted with: rows
-    of unequal length, padding by NULs, and quotation marks that follow a space or span lines."""
+    of unequal length, and quotation marks that follow a space or span lines."""
     names = list(map(str, range(width)))
     with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as raw:
         quoted = raw.find(b'"') >= 0
-        if raw.find(b"\0") >= 0:
-            return None
     try:
         with pyarrow.OSFile(str(path)) as source:
             table = pyarrow.csv.read_csv(

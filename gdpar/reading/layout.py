@@ -17,7 +17,8 @@ _TOTAL = r"(?i)(grand |sub-?)?(totals?|sum|mean|average):?"
 
 def heading(cell: Any) -> str:
     """A column's name as its author would type it."""
-    return "" if pd.isna(cell) else " ".join(unicodedata.normalize("NFC", str(cell)).split())
+    text = "" if pd.isna(cell) else str(cell).replace("\0", " ")  # fixed-width exports pad with it
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def text_of(cells: pd.Series) -> pd.Series:
