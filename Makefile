@@ -25,7 +25,7 @@ $(DEV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(DEV)
 	@# uv unpacks torch's several gigabytes far faster than pip.
 	$(DEV)/bin/pip install -q uv
-	$(DEV)/bin/uv pip install -q --python $(DEV) -e ".[dev]"
+	$(DEV)/bin/uv pip install -q --compile-bytecode --python $(DEV) -e ".[dev]"
 	@# Its requirements would hold pandas below 3, on which it runs and users are.
 	$(DEV)/bin/uv pip install -q --python $(DEV) --no-deps lifelines
 	touch $@

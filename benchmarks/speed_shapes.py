@@ -96,7 +96,7 @@ def rows():
     script = (
         "import sys, speed_shapes as s; s.gdpar(s.FORMULA, s.plain(1000), time='t');"
         "d = s.plain(int(sys.argv[1]));"
-        "print(s.seconds(lambda: s.gdpar(s.FORMULA, d, time='t') and None, 1),"
+        "print(s.seconds(lambda: s.gdpar(s.FORMULA, d, time='t'), 0),"
         "open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
     (ours, peak), (theirs, _) = (
