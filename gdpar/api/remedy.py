@@ -23,6 +23,10 @@ from gdpar.remedies.partition import Partition
 from gdpar.remedies.trials import table_for
 
 MOST_STEPS, MOST_POPULATIONS = 6, 16
+DIVIDED_AGAIN = (
+    "Classes within classes may only be the edges of the first cut; the first panel's references "
+    "allow for that overlap."
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,8 @@ class Stage:
     def account(self) -> str:
         model = "; ".join(self.refitted.partition.spec.formulas)
         shape = f"With the curvature and spread that it needs, the model is {model}."
-        return " ".join([*self.said, *[shape] * self.shaped])
+        again = self.conditions.count("hom") > 1 and "Then for HOM." in self.said
+        return " ".join([*self.said, *[shape] * self.shaped, *[DIVIDED_AGAIN] * again])
 
     @property
     def trouble(self) -> tuple[int, int]:
