@@ -65,3 +65,12 @@ def test_importing_the_package_loads_no_numerical_library():
     script = "import sys, gdpar; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert loaded & {"gdpar", "numpy", "pandas", "pydantic"} == {"gdpar"}
+
+
+def test_signatures_can_be_read_though_some_of_their_types_are_imported_late():
+    from inspect import signature
+
+    from gdpar import monitor
+    from gdpar.api.fit import Fit
+
+    assert "which" in signature(Fit.plot).parameters and "model" in signature(monitor).parameters

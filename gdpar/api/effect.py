@@ -1,5 +1,8 @@
 """`effect()`: a treatment's average effect, and whether that average means anything."""
 
+# Otherwise inspect.signature would evaluate the names that only a type checker imports.
+from __future__ import annotations
+
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 

@@ -1,5 +1,8 @@
 """`gdpar()` and the `Fit` that it returns, of all rows or of one group."""
 
+# Otherwise inspect.signature would evaluate the names that only a type checker imports.
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property

@@ -1,5 +1,8 @@
 """`diagnose()` and `monitor()`, for a model that was fitted elsewhere."""
 
+# Otherwise inspect.signature would evaluate the names that only a type checker imports.
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 

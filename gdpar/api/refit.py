@@ -1,5 +1,8 @@
 """The `Refit`: a whole model with a reference for each population."""
 
+# Otherwise inspect.signature would evaluate the names that only a type checker imports.
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property

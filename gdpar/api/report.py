@@ -1,5 +1,8 @@
 """The report that users hold: the battery's panel, and ways to show and amend it."""
 
+# Otherwise inspect.signature would evaluate the names that only a type checker imports.
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any, Self
 
 from gdpar.core.errors import InputError, unknown
